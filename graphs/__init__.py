@@ -1,0 +1,1 @@
+"""Ready graphs, installed as `ncg_sdk.ready_graphs`."""
