@@ -69,7 +69,11 @@ class Graph:
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Self:
         """A ready graph by its name, or a JSON file by its path."""
-        file = resources.files("ncg_sdk.ready_graphs") / f"{source}.json" if source in READY_GRAPHS else Path(source)
+        file = (
+            resources.files("ncg_sdk.ready_graphs") / f"{source}.json"
+            if source in READY_GRAPHS
+            else Path(source)
+        )
         try:
             return cls.from_json(file.read_text(encoding="utf-8-sig"), os.fspath(source))
         except (OSError, UnicodeError) as error:
@@ -81,10 +85,18 @@ class Graph:
     def to_json(self) -> bytes:
         """JSON with one concept to a line, so that it reads and diffs well."""
         file = GraphFile(
-            format_version=FORMAT_VERSION, notice=self.notice, concepts=list(self.concepts), labels=list(self.labels)
+            format_version=FORMAT_VERSION,
+            notice=self.notice,
+            concepts=list(self.concepts),
+            labels=list(self.labels),
         )
         # Inside a string the quotes would be escaped, so these match structure only.
-        return msgspec.json.encode(file).replace(b'{"id":', b'\n{"id":').replace(b'],"labels":', b'\n],"labels":') + b"\n"
+        return (
+            msgspec.json.encode(file)
+            .replace(b'{"id":', b'\n{"id":')
+            .replace(b'],"labels":', b'\n],"labels":')
+            + b"\n"
+        )
 
     def find(self, name: str) -> int:
         """The index of the one concept with this id, name or synonym."""

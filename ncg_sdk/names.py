@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ncg_sdk.graph import Concept
 
 _SEPARATORS = re.compile(r"[\s_-]+")
+_WNID = re.compile(r"n[0-9]{8}(?![0-9A-Za-z])")
 
 
 def normalise(name: str) -> str:
@@ -23,6 +24,28 @@ def listing(items: Sequence[str], most: int = 8) -> str:
     """Items for a one-line message."""
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
+
+
+def leading_wnid(name: str) -> str | None:
+    """The WordNet id in a name such as "n02085620" or "n02085620-Chihuahua"."""
+    return match[0] if (match := _WNID.match(name)) else None
+
+
+class Spellings:
+    """Holds each name in a typed file to the way it was first spelt there."""
+
+    def __init__(self) -> None:
+        self._by_normal_form: dict[str, str] = {}
+        self._by_spelling: dict[str, str] = {}
+
+    def first(self, name: str) -> str:
+        if name not in self._by_spelling:
+            self._by_spelling[name] = self._by_normal_form.setdefault(normalise(name) or name, name)
+        return self._by_spelling[name]
+
+    def respelt(self) -> list[str]:
+        """Each change that was made, for a message."""
+        return [f"{name!r} as {first!r}" for name, first in self._by_spelling.items() if name != first]
 
 
 class NameIndex:

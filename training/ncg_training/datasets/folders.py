@@ -1,0 +1,71 @@
+"""A folder with a subfolder for each label, or a root that holds such a folder for each split."""
+
+from collections import Counter
+from pathlib import Path
+
+from ncg_sdk.errors import DataError
+from ncg_sdk.names import listing, normalise
+from ncg_training.datasets.dataset import SPLIT_NAMES, Dataset, Place, Split
+from ncg_training.datasets.walk import Tree, entries, is_folder, walk
+from ncg_training.progress import Progress
+
+
+def read_folders(root: Path, progress: Progress) -> Dataset:
+    trees = {split: walk(folder) for split, folder in _split_folders(root, progress).items()}
+    for tree in trees.values():
+        _report_left_out(tree, root, progress)
+    train = trees["train"]
+    splits = {name: _split(tree) for name, tree in trees.items()}
+    held_out = {name: split for name, split in splits.items() if split.paths}
+
+    # A label may sit elsewhere in another split. The first split that has it says where it belongs.
+    places: list[Place] = []
+    for tree in trees.values():
+        known = {normalise(place[-1]) for place in places}
+        places += [place for place in [*tree.images, *tree.aliases] if normalise(place[-1]) not in known]
+    trained = {normalise(place[-1]) for place, images in train.images.items() if images}
+    if trained and (empty := [place[-1] for place in places if normalise(place[-1]) not in trained]):
+        progress.note(f"No training images for {listing(empty)}. Add some, or remove what is not a label.")
+
+    folders_named = Counter(place[-1] for place in train.images)
+    namesakes = [place for place in train.images if folders_named[place[-1]] > 1]
+    return Dataset(splits["train"], held_out.get("val"), held_out.get("test"), places, namesakes)
+
+
+def _split_folders(root: Path, progress: Progress) -> dict[str, Path]:
+    """The folder of each split, train first. Beside `car/` and `bus/`, a `train/` is only a label."""
+    folders = _subfolders(root)
+    if len(folders) == 1 and _are_splits(inner := _subfolders(folders[0])):
+        folders = inner  # An archive unpacked into a folder of its own.
+    if not _are_splits(folders):
+        return {"train": root}
+    splits: dict[str, Path] = {}
+    for folder in folders:
+        if (split := SPLIT_NAMES.get(normalise(folder.name))) is None:
+            progress.note(f"Left out {folder}: it lies beside the splits, and is not one of them.")
+        elif splits.setdefault(split, folder) != folder:
+            raise DataError(f"Both {splits[split]} and {folder} are the {split} split. Keep one.")
+    if "train" not in splits:
+        raise DataError(f"{root} has no train folder. Add one, or give {next(iter(splits.values()))} itself.")
+    return {split: splits[split] for split in ("train", "val", "test") if split in splits}
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [Path(entry) for entry in entries(folder) if is_folder(entry) and not entry.name.startswith(".")]
+
+
+def _are_splits(folders: list[Path]) -> bool:
+    count = sum(normalise(folder.name) in SPLIT_NAMES for folder in folders)
+    return count > 1 or count == len(folders) == 1
+
+
+def _split(tree: Tree) -> Split:
+    paths = [path for images in tree.images.values() for path in images]
+    return Split(paths, [place[-1] for place, images in tree.images.items() for _ in images])
+
+
+def _report_left_out(tree: Tree, root: Path, progress: Progress) -> None:
+    for reason, paths in tree.left_out.items():
+        if paths:
+            names = [str(path.relative_to(root)) for path in sorted(paths)]
+            progress.note(f"Left out {reason}: {listing(names, most=5)}.")

@@ -1,0 +1,54 @@
+"""A CSV with a row for each image: its path, its label and, if wanted, its group and its split."""
+
+from pathlib import Path
+
+from ncg_sdk.errors import DataError
+from ncg_sdk.names import Spellings, listing, normalise
+from ncg_sdk.tables import Table, read_table
+from ncg_training.datasets.dataset import SPLIT_NAMES, Dataset, Split
+from ncg_training.progress import Progress
+
+MAX_MIB = 512
+_PATH = ("path", "image path", "file path", "filepath", "filename", "file name", "image", "file")
+_LABEL = ("label", "label name", "class", "class name", "category")
+
+
+def read_manifest(file: Path, progress: Progress) -> Dataset:
+    table = read_table(file, DataError, _PATH, MAX_MIB)
+    path, label, group, split = (
+        table.find(*_PATH),
+        table.find(*_LABEL),
+        table.find("group"),
+        table.find("split"),
+    )
+    if path is None or label is None:
+        raise DataError(f"{file} needs a header with the columns path and label, but has {table.describe()}.")
+
+    splits = {name: Split([], [], None if group is None else []) for name in ("train", "val", "test")}
+    spellings = Spellings()
+    incomplete = []
+    for line, row in table.rows.items():
+        if not row[path] or not row[label]:
+            incomplete.append(str(line))
+            continue
+        into = splits["train" if split is None else _split_name(table, line, split)]
+        into.paths.append(file.parent / row[path].replace("\\", "/"))
+        into.labels.append(spellings.first(row[label]))
+        if group is not None and into.groups is not None:
+            into.groups.append(normalise(row[group]) or f"line {line} alone")
+    if incomplete:
+        progress.note(f"Left out rows of {file} that lack a path or a label: line {listing(incomplete)}.")
+    if respelt := spellings.respelt():
+        progress.note(f"Read {listing(respelt)}.")
+    train, val, test = splits.values()
+    if not train.paths:
+        raise DataError(f"{file} has no training row with both a path and a label. Add some.")
+    places = sorted({(label,) for split in splits.values() for label in set(split.labels)})
+    return Dataset(train, val if val.paths else None, test if test.paths else None, list(places))
+
+
+def _split_name(table: Table, line: int, column: int) -> str:
+    cell = table.rows[line][column]
+    if (name := SPLIT_NAMES.get(cell.lower())) is None:
+        raise DataError(f"Line {line} of {table.path} has the split {cell[:40]!r}. Use train, val or test.")
+    return name

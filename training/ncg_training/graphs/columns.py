@@ -1,0 +1,77 @@
+"""Which of a table's columns hold the taxonomy, and in what order."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+
+from ncg_sdk.errors import GraphError
+from ncg_sdk.names import normalise
+from ncg_sdk.tables import Table
+
+PARENT = ("parent", "parent name", "parent id", "parent class", "parent category")
+CHILD = (
+    "child",
+    "child name",
+    "child id",
+    "name",
+    "label",
+    "class",
+    "class name",
+    "concept",
+    "category",
+    "id",
+)
+
+_NUMBER_OR_FILE = re.compile(r"[-+.,\s0-9]+|.*[/\\].*\.\w{2,4}|https?://.*")
+
+
+def named_columns(table: Table, names: Sequence[str]) -> list[int]:
+    columns = []
+    for name in names:
+        if (column := table.find(name)) is None:
+            raise GraphError(f"{table.path} has no column {name!r}. Its columns are {table.describe()}.")
+        if column in columns:
+            raise GraphError(f"The column {name!r} is chosen twice. Give each once, general first.")
+        columns.append(column)
+    return columns
+
+
+def edge_columns(table: Table) -> list[int] | None:
+    """The parent column and the one that it refers to, if the header says that this is a list of edges."""
+    parent = table.find(*PARENT)
+    children = [column for name in CHILD if (column := table.find(name)) is not None]
+    if parent is None or not children:
+        return None
+    parents = set(table.column(parent)) - {""}
+    return [parent, max(children, key=lambda column: len(parents.intersection(table.column(column))))]
+
+
+def rank_columns(table: Table) -> list[int]:
+    """The columns of names, general first, provided that they plainly nest from left to right or back."""
+    columns = [column for column in range(len(table.header)) if _holds_names(table.column(column))]
+    if repeated := [
+        table.header[c] for c in columns if table.header[c] and table.header[c] in table.column(c)
+    ]:
+        raise GraphError(
+            f"{table.path} seems to start with data ({repeated[0][:40]}). Add a row of column names."
+        )
+    for order in (columns, columns[::-1]):
+        cells = [[normalise(cell) for cell in table.column(column)] for column in order]
+        if order and all(
+            _decides(fine, coarse) and not _decides(coarse, fine) for coarse, fine in pairwise(cells)
+        ):
+            return order
+    raise GraphError(
+        f"Cannot tell which columns of {table.path} are the taxonomy: it has {table.describe()}. Name them, general "
+        "first: `ncg graph build FILE --column NAME --column NAME --output graph.json`, and use graph.json."
+    )
+
+
+def _holds_names(cells: list[str]) -> bool:
+    return any(cell and not _NUMBER_OR_FILE.fullmatch(cell[-300:]) for cell in cells)
+
+
+def _decides(these: list[str], those: list[str]) -> bool:
+    """Whether each of these always stands beside the same one of those."""
+    pairs = {(this, that) for this, that in zip(these, those, strict=True) if this and that}
+    return len(pairs) == len({this for this, _ in pairs})
