@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ncg_sdk.arrays import Flags, Floats, Indices
 from ncg_training.effects.estimates import Effects
-from ncg_training.effects.logistic import MODELS_AT_ONCE, Features, design_matrix, fit_logistic
+from ncg_training.effects.logistic import MODELS_AT_ONCE, Features, LogisticSolver
 
 FOLDS = 2
 
@@ -25,40 +25,37 @@ def drl(
     and child. `weights` is `[rows]`, for a sample in which some rows stand for more than others. With no
     controls, the child counts as false without its parent. With no treated, the effect is NaN.
     """
-    rows = len(features)
-    concepts = np.asarray(concepts, dtype=bool)
+    rows, concepts = len(features), np.asarray(concepts, dtype=bool)
     truth = torch.tensor(np.ascontiguousarray(concepts.T), device=device)
-    shares = torch.ones(rows, device=device) if weights is None else torch.tensor(weights, device=device)
-    shares = (shares / shares.sum()).float()
-    models = _CrossFit(design_matrix(features, device), shares, deal_folds(concepts, seed))
+    shares = torch.tensor(np.ones(rows) if weights is None else weights, dtype=torch.float32, device=device)
+    shares /= shares.sum()
+    models = _CrossFit(LogisticSolver(features, device), shares, deal_folds(concepts, seed))
     parents, children = torch.tensor(edges, device=device).T
     treated, outcomes = truth[parents], truth[children]
+    sizes = torch.tensor(np.count_nonzero(concepts, axis=0), device=device)[parents]
 
-    # A propensity only weights residuals, and an outcome that is constant in both arms leaves none.
-    fitted = _varies(outcomes, treated) | _varies(outcomes, ~treated)
-    sizes = treated.count_nonzero(1)
+    # An outcome that is constant in each arm needs no model, and leaves no residual for a propensity.
+    values = (outcomes & treated).any(1).float() - (outcomes & ~treated).any(1).float()
+    errors = torch.zeros_like(values)
+    to_fit = (_varies(outcomes, treated) | _varies(outcomes, ~treated)).nonzero()[:, 0]
     # Small arms are fitted together, so that a block of them touches few rows.
-    order = torch.argsort(sizes * len(truth) + parents, stable=True)
-    distinct, owners = parents[order[fitted[order]]].unique_consecutive(return_inverse=True)
+    to_fit = to_fit[(sizes * len(truth) + parents)[to_fit].argsort(stable=True)]
+    distinct, owners = parents[to_fit].unique_consecutive(return_inverse=True)
     propensities = torch.cat([models.predict(truth[block]) for block in distinct.split(MODELS_AT_ONCE)])
 
-    values = ((outcomes & treated).any(1).float() - (outcomes & ~treated).any(1).float()).cpu()
-    errors = torch.zeros_like(values)
-    for block, own in zip(
-        order[fitted[order]].split(MODELS_AT_ONCE), owners.split(MODELS_AT_ONCE), strict=True
-    ):
+    for block, own in zip(to_fit.split(MODELS_AT_ONCE), owners.split(MODELS_AT_ONCE), strict=True):
         with_parent = _potential_outcomes(models, outcomes[block], treated[block], propensities[own])
         without = _potential_outcomes(models, outcomes[block], ~treated[block], 1 - propensities[own])
         # Each arm's mean is a probability, though weighted residuals can carry it past the ends.
-        values[block.cpu()] = ((with_parent @ shares).clamp(0, 1) - (without @ shares).clamp(0, 1)).cpu()
+        values[block] = (with_parent @ shares).clamp(0, 1) - (without @ shares).clamp(0, 1)
         gains = with_parent - without
-        errors[block.cpu()] = ((gains - (gains @ shares)[:, None]) * shares).norm(dim=1).cpu()
-    values[sizes.cpu() == 0] = errors[sizes.cpu() == 0] = torch.nan
+        errors[block] = ((gains - (gains @ shares)[:, None]) * shares).norm(dim=1)
+    values[sizes == 0] = errors[sizes == 0] = torch.nan
     method = (
         f"Doubly robust estimates from logistic models cross-fitted in {FOLDS} folds of {rows:,} rows, "
         f"with propensities clipped at {propensity_floor(rows):.2g}."
     )
-    return Effects(values.numpy(), errors.numpy(), method)
+    return Effects(values.cpu().numpy(), errors.cpu().numpy(), method)
 
 
 def propensity_floor(rows: int) -> float:
@@ -76,26 +73,26 @@ def deal_folds(concepts: Flags, seed: int) -> Indices:
 class _CrossFit:
     """Predicts each row with models that were fitted on the other folds."""
 
-    def __init__(self, design: Tensor, shares: Tensor, folds: Indices) -> None:
-        self._design, self._shares = design, shares
-        self._folds = torch.tensor(folds, device=design.device)
+    def __init__(self, solver: LogisticSolver, shares: Tensor, folds: Indices) -> None:
+        self._solver, self._shares = solver, shares
+        self._held_out = [torch.tensor(folds == fold, device=shares.device) for fold in range(FOLDS)]
+        self._designs = [solver.design[held_out] for held_out in self._held_out]
 
     def predict(self, targets: Tensor, arms: Tensor | None = None) -> Tensor:
         """Probabilities of `targets` on all rows, learned on the rows of `arms`. All are `[models, rows]`."""
         arms = torch.ones_like(targets) if arms is None else arms
-        predictions = (targets & arms).any(1, keepdim=True).float().repeat(1, len(self._design))
+        predictions = (targets & arms).any(1, keepdim=True).float().repeat(1, targets.shape[1])
         varies = _varies(targets, arms)
         if not varies.any():
             return predictions
         targets, arms = targets[varies], arms[varies]
-        logits = self._design.new_zeros(targets.shape)
-        for fold in range(FOLDS):
-            held_out = self._folds == fold
-            seen = arms & ~held_out
+        logits = predictions.new_empty(targets.shape)
+        for held_out, design in zip(self._held_out, self._designs, strict=True):
+            seen = (arms & ~held_out).float()
             weights = self._shares * seen
             # A mean weight of one sets the penalty against the rows that each model really has.
-            weights *= seen.count_nonzero(1)[:, None] / weights.sum(1, keepdim=True).clamp(min=1e-30)
-            logits[:, held_out] = fit_logistic(self._design, targets, weights) @ self._design[held_out].T
+            weights *= seen.sum(1, keepdim=True) / weights.sum(1, keepdim=True).clamp(min=1e-30)
+            logits[:, held_out] = self._solver.fit(targets, weights) @ design.T
         predictions[varies] = logits.sigmoid()
         return predictions
 

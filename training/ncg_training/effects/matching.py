@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from ncg_sdk.arrays import Flags, Indices
 from ncg_training.effects.estimates import Effects
-from ncg_training.effects.logistic import MODELS_AT_ONCE, Features, design_matrix, fit_logistic
+from ncg_training.effects.logistic import MODELS_AT_ONCE, Features, LogisticSolver
 
 Doubles = NDArray[np.float64]
 
@@ -31,13 +31,13 @@ def psm(features: Features, concepts: Flags, edges: Indices, seed: int = 0, devi
             values[edge] = treated.mean() - controls.any()
             errors[edge] = treated.std() / treated.size**0.5
 
-    design = design_matrix(features, device)
+    solver = LogisticSolver(features, device)
     # Rows with equal features would otherwise all be matched to the same control.
     tie_breaks = 1e-9 * np.random.default_rng(seed).random(len(features))
     for start in range(0, len(to_match), MODELS_AT_ONCE):
         parents = list(to_match)[start : start + MODELS_AT_ONCE]
-        targets = torch.from_numpy(truth[parents]).to(device)
-        logits = fit_logistic(design, targets, design.new_ones(targets.shape)) @ design.T
+        targets = torch.tensor(truth[parents], dtype=torch.float32, device=device)
+        logits = solver.fit(targets, torch.ones_like(targets)) @ solver.design.T
         for parent, propensity in zip(parents, logits.cpu().double().sigmoid().numpy(), strict=True):
             own = to_match[parent]
             values[own], errors[own] = _match(propensity + tie_breaks, truth[parent], truth[edges[own, 1]])

@@ -59,7 +59,7 @@ def concept_matrix(graph: Graph, labels: Indices) -> Flags:
 def sample_rows(labels: Indices, budget: int, seed: int) -> tuple[Indices, Floats]:
     """Sorted rows, at most `budget` and one more a label, and how many images each stands for.
 
-    Half of the budget is shared equally, which keeps rare labels. Half goes by size, which bounds the weights.
+    Half the budget is shared equally, to keep rare labels. Half goes by size, to bound the weights.
     """
     if len(labels) <= budget:
         return np.arange(len(labels)), np.ones(len(labels), np.float32)
