@@ -1,6 +1,7 @@
 """The concept graph: labels, their ancestors, and edges from the general to the specific."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from functools import cached_property
@@ -15,10 +16,14 @@ import numpy as np
 from ncg_sdk.arrays import Indices
 from ncg_sdk.errors import GraphError
 from ncg_sdk.names import NameIndex, listing
+from ncg_sdk.text_files import read_text
 
 FORMAT_VERSION = 1
 READY_GRAPHS = ("imagenet", "bird")
+FILE_NAME = "graph.json"
 MAX_LEVELS = 100
+
+_SURROGATE = re.compile("[\ud800-\udfff]")  # How Python holds a file name's undecodable bytes.
 
 
 class Concept(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -68,19 +73,11 @@ class Graph:
 
     @classmethod
     def load(cls, source: str | os.PathLike[str]) -> Self:
-        """A ready graph by its name, or a JSON file by its path."""
-        file = (
-            resources.files("ncg_sdk.ready_graphs") / f"{source}.json"
-            if source in READY_GRAPHS
-            else Path(source)
-        )
-        try:
-            return cls.from_json(file.read_text(encoding="utf-8-sig"), os.fspath(source))
-        except (OSError, UnicodeError) as error:
-            raise GraphError(
-                f"Cannot read the graph {source}: {getattr(error, 'strerror', error)}. "
-                f"Give a UTF-8 file, or one of {', '.join(READY_GRAPHS)}."
-            ) from None
+        """A ready graph by its name, a JSON file by its path, or the graph of a bundle by its folder."""
+        if source in READY_GRAPHS:
+            return cls.from_json((resources.files("ncg_sdk.ready_graphs") / f"{source}.json").read_bytes())
+        file = Path(source, FILE_NAME) if os.path.isdir(source) else source  # noqa: PTH112 (It never raises.)
+        return cls.from_json(read_text(file, GraphError), os.fspath(file))
 
     def to_json(self) -> bytes:
         """JSON with one concept to a line, so that it reads and diffs well."""
@@ -97,6 +94,17 @@ class Graph:
             .replace(b'],"labels":', b'\n],"labels":')
             + b"\n"
         )
+
+    def save(self, path: Path, replace: bool = False) -> None:
+        try:
+            with path.open("wb" if replace else "xb") as file:
+                file.write(self.to_json())
+        except FileExistsError:
+            raise GraphError(
+                f"{path} already exists. Choose another file, or replace it with --force."
+            ) from None
+        except OSError as error:
+            raise GraphError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
 
     def find(self, name: str) -> int:
         """The index of the one concept with this id, name or synonym."""
@@ -147,12 +155,20 @@ class Graph:
         return np.split(np.ascontiguousarray(labels), np.flatnonzero(np.diff(concepts)) + 1)
 
 
+def json_schema() -> bytes:
+    """The JSON Schema of a graph file, as `graphs/graph.schema.json` holds it."""
+    schema = {"$schema": "https://json-schema.org/draft/2020-12/schema", **msgspec.json.schema(GraphFile)}
+    return msgspec.json.format(msgspec.json.encode(schema)) + b"\n"
+
+
 def _check_references(concepts: list[Concept], labels: tuple[str, ...]) -> None:
     ids = [concept.id for concept in concepts]
     edges = [f"{parent} > {concept.id}" for concept in concepts for parent in concept.parents]
     for kind, items in [("concept", ids), ("label", labels), ("edge", edges)]:
         if repeated := [item for item, count in Counter(items).items() if count > 1]:
             raise GraphError(f"The graph repeats the {kind} {listing(repeated)}. List each once.")
+    if garbled := [ascii(id) for id in ids if not id or _SURROGATE.search(id)]:
+        raise GraphError(f"The name {listing(garbled)} is empty or not valid UTF-8. Rename it.")
     if not labels:
         raise GraphError("The graph has no labels. List the ids of the concepts to classify into.")
     used = {*labels, *(parent for concept in concepts for parent in concept.parents)}

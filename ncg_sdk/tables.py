@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from statistics import median_high
 
 from ncg_sdk.errors import NcgError
 from ncg_sdk.names import listing, normalise
@@ -86,7 +87,8 @@ def _header_line(rows: dict[int, list[str]], expected: set[str]) -> int:
     """Titles and remarks above a header are narrower than the table."""
     wide = {line: row for line, row in rows.items() if len(row) > 1} or rows
     named = (line for line, row in wide.items() if expected.intersection(map(_heading, row)))
-    return next(named, None) or max(wide, key=lambda line: len(wide[line]))
+    usual = median_high(map(len, wide.values()))
+    return next(named, None) or next(line for line, row in wide.items() if len(row) >= usual)
 
 
 def _heading(cell: str) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 from ncg_sdk.errors import DataError
 from ncg_training.datasets.dataset import Place
 
-_SYSTEM_JUNK = frozenset(
-    ".ds_store .directory .localized .spotlight-v100 .fseventsd .trashes .appledouble .gitkeep icon\r "
-    "__macosx thumbs.db ehthumbs.db desktop.ini $recycle.bin @eadir lost+found".split(" ")
-) | {"system volume information"}
+_SYSTEM_JUNK = {
+    *(".ds_store", ".localized", ".spotlight-v100", ".fseventsd", ".trashes", ".appledouble", "__macosx"),
+    *("icon\r", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *(".directory", ".gitkeep", "@eadir", "lost+found"),
+}
 _NOT_IMAGES = (
     *(".txt", ".md", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".xlsx", ".docx", ".pdf"),
     *(".xmp", ".aae", ".py", ".ipynb", ".log", ".npy", ".zip", ".tar", ".gz", ".mp4", ".mov", ".avi"),
@@ -72,7 +73,9 @@ def walk(root: Path) -> Tree:
 
 def _visit(folder: Path, place: Place, tree: Tree) -> list[os.DirEntry[str]]:
     """Record one folder's files, and return its subfolders."""
-    subfolders, images, others = [], [], []
+    images: list[Path] = []
+    others: list[Path] = []
+    subfolders = []
     for entry in entries(folder):
         if not is_folder(entry):
             (images if _may_be_image(entry) else others).append(folder / entry.name)

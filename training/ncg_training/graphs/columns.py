@@ -62,8 +62,9 @@ def rank_columns(table: Table) -> list[int]:
         ):
             return order
     raise GraphError(
-        f"Cannot tell which columns of {table.path} are the taxonomy: it has {table.describe()}. Name them, general "
-        "first: `ncg graph build FILE --column NAME --column NAME --output graph.json`, and use graph.json."
+        f"Cannot tell which columns of {table.path} are the taxonomy: it has {table.describe()}. "
+        "Name them, general first, with `ncg graph build FILE --column NAME --column NAME "
+        "--output graph.json`, and use graph.json."
     )
 
 
@@ -73,5 +74,5 @@ def _holds_names(cells: list[str]) -> bool:
 
 def _decides(these: list[str], those: list[str]) -> bool:
     """Whether each of these always stands beside the same one of those."""
-    pairs = {(this, that) for this, that in zip(these, those, strict=True) if this and that}
+    pairs = {(this, that) for this, that in zip(these, those, strict=True) if this}
     return len(pairs) == len({this for this, _ in pairs})

@@ -27,7 +27,7 @@ def from_names(names: list[str], options: Options, progress: Progress, names_are
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise GraphError(f"The labels repeat {listing(repeated)}. List each once.")
     if (wordnet := installed()) is None:
-        if options.senses or any(map(leading_wnid, names)) and not names_are_ids:
+        if options.senses or (not names_are_ids and any(map(leading_wnid, names))):
             raise GraphError(f"WordNet is not installed, so its ids and senses mean nothing. {_GET_WORDNET}")
         progress.note(f"WordNet is not installed, so every label hangs under the root. {_GET_WORDNET}")
         return rooted([Concept(name) for name in names], names)
@@ -64,7 +64,7 @@ def _senses(
         progress.note(f"WordNet has no object called {listing(unknown, most=20)}: each hangs under the root.")
     if guessed:
         progress.note(
-            f"To change a sense, run `ncg graph build SOURCE --sense NAME=SYNSET --output graph.json` "
+            "To change a sense, run `ncg graph build SOURCE --sense NAME=SYNSET --output graph.json` "
             f"(NAME={NO_SENSE} unlinks one), then train with `--graph graph.json`."
         )
     return senses

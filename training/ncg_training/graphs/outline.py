@@ -1,4 +1,4 @@
-"""A text file with a concept on each line, indented under its parent. With no indents it is a list of names."""
+"""A text file with each concept indented under its parent. With no indents, it is a list of names."""
 
 import re
 from pathlib import Path

@@ -12,6 +12,9 @@ from ncg_training.graphs.wordnet import WordNet, parents, wnid
 
 _PHYSICAL_ENTITY = "n00001930"
 _PERSON = "n00007846"
+# Both were set by how often ImageNet's ambiguous names get their true sense.
+_HALF_COMPANY = 3
+_CONTEXT_POWER = 5
 _NUMBERING = re.compile(r"^[0-9]+[. ]+")
 
 
@@ -34,14 +37,10 @@ def choose(options: dict[str, list[Synset]]) -> dict[str, Synset]:
     def fitness(name: str, sense: Synset) -> float:
         # Company counts on a saturating scale, or the broadest ancestors would decide alone.
         company = [total[ancestor] - votes[name][ancestor] for ancestor in _lineage(sense)]
-        closeness = sum(others / (others + SAT) for others in company) / len(company)
-        return beliefs[name][sense] * (closeness + 0.01) ** POW
+        closeness = sum(others / (others + _HALF_COMPANY) for others in company) / len(company)
+        return beliefs[name][sense] * (closeness + 0.01) ** _CONTEXT_POWER
 
     return {name: max(belief, key=lambda sense: fitness(name, sense)) for name, belief in beliefs.items()}
-
-
-SAT = 1.0
-POW = 3
 
 
 def _prior(senses: list[Synset]) -> dict[Synset, float]:

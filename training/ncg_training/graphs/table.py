@@ -19,7 +19,7 @@ def from_table(file: Path, options: Options, progress: Progress) -> Graph:
     table = read_table(file, GraphError, options.columns or PARENT)
     edges = edge_columns(table)
     columns = named_columns(table, options.columns) or edges or rank_columns(table)
-    if not options.columns and not edges:
+    if not options.columns and (not edges or len(table.header) > 2):
         if len(columns) == 1 and table.find(*CHILD) != columns[0]:
             raise GraphError(f"{file} has one column of names. Head it `label`, or choose it with --column.")
         progress.note(
@@ -32,7 +32,7 @@ def from_table(file: Path, options: Options, progress: Progress) -> Graph:
         return from_places([tuple(filter(None, row)) for row in rows], progress)
     if columns == edges and (loops := [child for parent, child in rows if parent == child]):
         raise GraphError(f"The graph has a cycle: {loops[0]} is its own parent. Leave a top's parent empty.")
-    return _from_edges(rows, _names(table, columns[1]))
+    return _from_edges(rows, _names(table, columns[1]) if columns == edges else {})
 
 
 def _rows(table: Table, columns: list[int], progress: Progress) -> list[Place]:
@@ -50,12 +50,8 @@ def _rows(table: Table, columns: list[int], progress: Progress) -> list[Place]:
     if repeated := [" > ".join(filter(None, row)) for row, count in counts.items() if count > 1]:
         progress.note(f"Listed more than once, and taken once: {listing(repeated)}.")
     # Merged cells are saved as empty ones, which would otherwise move labels to the top unnoticed.
-    below = {row[0] for row in counts}
-    if orphans := [
-        str(line)
-        for line, row in rows.items()
-        if not row[0] and below.isdisjoint(filter(None, row)) and any(row)
-    ]:
+    tops = {row[0] for row in counts if row[0]}
+    if orphans := [str(line) for line, row in rows.items() if any(row) and tops.isdisjoint(row)]:
         progress.note(f"No parent is given on line {listing(orphans)}, so each of those starts at the top.")
     return list(counts)
 
@@ -63,7 +59,9 @@ def _rows(table: Table, columns: list[int], progress: Progress) -> list[Place]:
 def _names(table: Table, ids: int) -> dict[str, str]:
     """What to call each concept, where the table gives ids and names both."""
     names = table.find("name", "child name", "class name")
-    return {} if names in (None, ids) else {row[ids]: row[names or 0] for row in table.rows.values()}
+    if names is None or names == ids:
+        return {}
+    return {row[ids]: row[names] for row in table.rows.values()}
 
 
 def _from_edges(rows: list[Place], names: dict[str, str]) -> Graph:

@@ -16,7 +16,7 @@ from ncg_sdk.errors import GraphError
 from ncg_sdk.names import leading_wnid
 
 _SYSTEM_FOLDER = "/usr/share/wordnet"
-_SYNSET_NAME = re.compile(r"\S+\.n\.[0-9]{1,2}", re.IGNORECASE)
+_SYNSET_NAME = re.compile(r"\S+\.n\.(?!0+$)[0-9]{1,2}", re.IGNORECASE)
 _LEXICOGRAPHER_FILES = 45
 
 

@@ -1,0 +1,110 @@
+"""`ncg graph`: build, show and search concept graphs."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ncg_sdk.graph import Graph
+    from ncg_training.progress import Progress
+
+app = typer.Typer(help="Build, show and search concept graphs.", no_args_is_help=True, rich_markup_mode=None)
+
+_SOURCES = "imagenet, bird, a JSON file, a CSV, an outline, a list of names or a folder"
+GraphOption = Annotated[str | None, typer.Option("--graph", metavar="NAME|FILE", help=f"Any of: {_SOURCES}.")]
+BundleOption = Annotated[
+    Path,
+    typer.Option(metavar="DIR", envvar="NCG_BUNDLE", help="The bundle whose graph to use if none is given."),
+]
+
+
+@app.command()
+def build(
+    source: Annotated[
+        list[str], typer.Argument(help=f"One of {_SOURCES}; or several names, synsets or wnids.")
+    ],
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Where to save it, instead of printing it."),
+    ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A column of a CSV. Repeat it, general first.")
+    ] = None,
+    sense: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=SYNSET", help="A label's WordNet sense, or none. Repeatable."),
+    ] = None,
+    hops: Annotated[int, typer.Option(min=0, help="Keep WordNet ancestors this close to some label.")] = 5,
+    force: Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")] = False,
+) -> None:
+    """Make a graph and write it as JSON."""
+    from ncg_sdk.graph_views import summary
+    from ncg_training.graphs import Options, build_graph, parse_senses
+
+    notes = _notes()
+    options = Options(hops, parse_senses(sense or ()), column or ())
+    graph = build_graph(source if len(source) > 1 else source[0], options, notes)
+    if output is None:
+        typer.echo(graph.to_json(), nl=False)
+    else:
+        graph.save(output, replace=force)
+        notes.note(f"Wrote {output}: {summary(graph)}.")
+
+
+@app.command()
+def show(
+    source: Annotated[str | None, typer.Argument(help="The same as --graph.", show_default=False)] = None,
+    graph_source: GraphOption = None,
+    bundle: BundleOption = Path("out"),
+    under: Annotated[
+        str | None, typer.Option(metavar="CONCEPT", help="Show only what is below this.")
+    ] = None,
+    depth: Annotated[
+        int | None, typer.Option(min=0, help="Levels to open. By default, as many as stay short.")
+    ] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Open every level.")] = False,
+) -> None:
+    """Print a graph as a tree."""
+    from ncg_sdk.graph_views import legible_depth, summary, tree
+
+    graph = _open(source or graph_source, bundle)
+    limit = None if everything or depth is not None else legible_depth(graph, under)
+    _print([*tree(graph, under, depth if limit is None else limit), "", f"The graph has {summary(graph)}."])
+    if limit is not None:
+        _print(["Open what ends in ... with --under CONCEPT, --depth N or --all."])
+
+
+@app.command()
+def find(
+    text: Annotated[str, typer.Argument(help="Part of a name, a synonym or an id.")],
+    graph_source: GraphOption = None,
+    bundle: BundleOption = Path("out"),
+) -> None:
+    """Search the names and synonyms of a graph's concepts."""
+    from ncg_sdk.graph_views import search
+
+    _print(search(_open(graph_source, bundle), text))
+
+
+def _open(source: str | None, bundle: Path) -> "Graph":
+    from ncg_training.graphs import graph_or_bundle
+
+    return graph_or_bundle(source, bundle, _notes())
+
+
+def _print(lines: Iterable[str], err: bool = False) -> None:
+    from ncg_cli.terminal import printable
+
+    typer.echo("\n".join(map(printable, lines)), err=err)
+
+
+def _notes() -> "Progress":
+    from ncg_training.progress import Progress
+
+    class Notes(Progress):
+        def note(self, message: str) -> None:
+            _print([message], err=True)
+
+    return Notes()
