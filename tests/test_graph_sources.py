@@ -52,7 +52,7 @@ def folders(root, *places):
         ("a.csv", RANKS),
         (
             "a.csv",
-            "Variety,No,Kind,Aisle\nGala,1,Apple,Fruit\nFuji,2,Apple,Fruit\nKiwi,3,,Fruit\nLeek,4,,Veg",
+            "Variety,No,Kind,Aisle\nGala,1,Apple,Fruit\nFuji,2,Apple,Fruit\nKiwi,n/a,,Fruit\nLeek,4,,Veg",
         ),
         ("a.CSV", "\ufeffOur shop;;\r\n;;\r\n" + RANKS.replace(",", " ; ").replace("\n", "\r\n\r\n")),
         ("a.csv", "Stock, as of May\n" + RANKS.replace("Fruit,Kiwi", "FRUIT,Kiwi")),
@@ -135,8 +135,8 @@ def test_a_table_of_ids_keeps_the_names(tmp_path):
 
 def test_merged_cells_do_not_move_a_label_unnoticed(tmp_path):
     notes = Notes()
-    build_graph(written(tmp_path / "a.csv", "parent,child\n,Apple\nApple,Gala\n,Fuji"), progress=notes)
-    assert "No parent is given on line 4," in notes.text
+    build_graph(written(tmp_path / "a.csv", "parent,child\n,Apple\nApple,Gala\n,Fuji\nEnd"), progress=notes)
+    assert "No parent is given on line 4, 5," in notes.text
 
 
 def test_an_attribute_is_a_second_parent(tmp_path):

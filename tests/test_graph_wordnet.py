@@ -40,6 +40,12 @@ def test_the_other_labels_decide_a_sense(others, id):
 
 
 @needs_wordnet
+def test_fruit_is_not_taken_for_its_plant():
+    graph = build_graph("apple,banana,kiwi,orange,lime")
+    assert len(graph.labels_under(graph.find("edible fruit"))) == 5
+
+
+@needs_wordnet
 def test_every_guess_is_reported_with_the_way_to_change_it():
     notes = Notes()
     graph = build_graph("crane,heron,Xyzzy,macaw.n.01", progress=notes)

@@ -70,9 +70,11 @@ def show(
     from ncg_sdk.graph_views import legible_depth, summary, tree
 
     graph = _open(source or graph_source, bundle)
-    limit = None if everything or depth is not None else legible_depth(graph, under)
-    _print([*tree(graph, under, depth if limit is None else limit), "", f"The graph has {summary(graph)}."])
-    if limit is not None:
+    if depth is None and not everything:
+        depth = legible_depth(graph, under)
+    lines = list(tree(graph, under, depth))
+    _print([*lines, "", f"The graph has {summary(graph)}."])
+    if any(line.endswith("...") for line in lines):
         _print(["Open what ends in ... with --under CONCEPT, --depth N or --all."])
 
 

@@ -26,13 +26,14 @@ def read_manifest(file: Path, progress: Progress) -> Dataset:
 
     splits = {name: Split([], [], None if group is None else []) for name in ("train", "val", "test")}
     spellings = Spellings()
+    folder = file.parent
     incomplete = []
     for line, row in table.rows.items():
         if not row[path] or not row[label]:
             incomplete.append(str(line))
             continue
         into = splits["train" if split is None else _split_name(table, line, split)]
-        into.paths.append(file.parent / row[path].replace("\\", "/"))
+        into.paths.append(folder / row[path].replace("\\", "/"))
         into.labels.append(spellings.first(row[label]))
         if group is not None and into.groups is not None:
             into.groups.append(normalise(row[group]) or f"line {line} alone")

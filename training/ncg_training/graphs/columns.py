@@ -69,7 +69,9 @@ def rank_columns(table: Table) -> list[int]:
 
 
 def _holds_names(cells: list[str]) -> bool:
-    return any(cell and not _NUMBER_OR_FILE.fullmatch(cell[-300:]) for cell in cells)
+    """Judged by most of the cells, since a column of numbers may hold the odd "n/a"."""
+    names = [not _NUMBER_OR_FILE.fullmatch(cell[-300:]) for cell in cells if cell]
+    return sum(names) > len(names) / 2
 
 
 def _decides(these: list[str], those: list[str]) -> bool:

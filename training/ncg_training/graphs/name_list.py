@@ -1,6 +1,7 @@
 """Labels given with no taxonomy (names, synsets or wnids), which WordNet then links."""
 
 from collections import Counter
+from textwrap import shorten
 from typing import TYPE_CHECKING
 
 from ncg_sdk.errors import GraphError
@@ -57,9 +58,8 @@ def _senses(
         if possible:
             others = [_brief(sense) for sense in possible if sense != senses[name]]
             rest = f" Other senses: {listing(others, most=4)}." if others else ""
-            progress.note(
-                f"{name}: took {senses[name].name()}, {senses[name].definition()[:70].strip()}.{rest}"
-            )
+            meaning = shorten(senses[name].definition(), 70, placeholder="...")
+            progress.note(f"{name}: took {senses[name].name()} ({meaning}).{rest}")
     if unknown := [name for name, possible in guessed.items() if not possible]:
         progress.note(f"WordNet has no object called {listing(unknown, most=20)}: each hangs under the root.")
     if guessed:

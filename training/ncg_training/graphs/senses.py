@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cache
+from math import prod
 
 from nltk.corpus.reader.wordnet import Synset
 
@@ -11,7 +12,8 @@ from ncg_sdk.names import normalise
 from ncg_training.graphs.wordnet import WordNet, parents, wnid
 
 _PHYSICAL_ENTITY = "n00001930"
-_PERSON = "n00007846"
+# A label seldom means a kind of person (a fox, a rat), and means the fruit sooner than its tree.
+_LEANINGS = {"n00007846": 0.2, "n07705711": 4.0}
 # Both were set by how often ImageNet's ambiguous names get their true sense.
 _HALF_COMPANY = 3
 _CONTEXT_POWER = 5
@@ -44,8 +46,8 @@ def choose(options: dict[str, list[Synset]]) -> dict[str, Synset]:
 
 
 def _prior(senses: list[Synset]) -> dict[Synset, float]:
-    """Most animals are also a kind of person (a fox, a rat), which a label seldom means."""
-    weights = [(0.2 if _PERSON in _lineage(sense) else 1) / rank for rank, sense in enumerate(senses, 1)]
+    leanings = [prod(_LEANINGS.get(id, 1.0) for id in _lineage(sense)) for sense in senses]
+    weights = [leaning / rank for rank, leaning in enumerate(leanings, 1)]
     return {sense: weight / sum(weights) for sense, weight in zip(senses, weights, strict=True)}
 
 

@@ -49,11 +49,15 @@ def _rows(table: Table, columns: list[int], progress: Progress) -> list[Place]:
         progress.note(f"Read {listing(respelt)}.")
     if repeated := [" > ".join(filter(None, row)) for row, count in counts.items() if count > 1]:
         progress.note(f"Listed more than once, and taken once: {listing(repeated)}.")
-    # Merged cells are saved as empty ones, which would otherwise move labels to the top unnoticed.
-    tops = {row[0] for row in counts if row[0]}
-    if orphans := [str(line) for line, row in rows.items() if any(row) and tops.isdisjoint(row)]:
-        progress.note(f"No parent is given on line {listing(orphans)}, so each of those starts at the top.")
+    _report_strays(rows, progress)
     return list(counts)
+
+
+def _report_strays(rows: dict[int, Place], progress: Progress) -> None:
+    """Merged cells, which are saved as empty ones, and footers would otherwise join the top unnoticed."""
+    tops = {row[0] for row in rows.values() if row[0] and any(row[1:])}
+    if strays := [str(line) for line, row in rows.items() if any(row) and tops.isdisjoint(row)]:
+        progress.note(f"No parent is given on line {listing(strays)}, so each of those starts at the top.")
 
 
 def _names(table: Table, ids: int) -> dict[str, str]:
