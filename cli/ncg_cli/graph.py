@@ -6,18 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ncg_cli.options import DEFAULT_BUNDLE, BundleOption
+
 if TYPE_CHECKING:
     from ncg_sdk.graph import Graph
-    from ncg_training.progress import Progress
 
 app = typer.Typer(help="Build, show and search concept graphs.", no_args_is_help=True, rich_markup_mode=None)
 
 _SOURCES = "imagenet, bird, a JSON file, a CSV, an outline, a list of names or a folder"
 GraphOption = Annotated[str | None, typer.Option("--graph", metavar="NAME|FILE", help=f"Any of: {_SOURCES}.")]
-BundleOption = Annotated[
-    Path,
-    typer.Option(metavar="DIR", envvar="NCG_BUNDLE", help="The bundle whose graph to use if none is given."),
-]
 
 
 @app.command()
@@ -40,24 +37,25 @@ def build(
     force: Annotated[bool, typer.Option("--force", help="Replace the output file if it exists.")] = False,
 ) -> None:
     """Make a graph and write it as JSON."""
+    from ncg_cli.progress import TerminalProgress
     from ncg_sdk.graph_views import summary
     from ncg_training.graphs import Options, build_graph, parse_senses
 
-    notes = _notes()
     options = Options(hops, parse_senses(sense or ()), column or ())
-    graph = build_graph(source if len(source) > 1 else source[0], options, notes)
+    with TerminalProgress() as progress:
+        graph = build_graph(source if len(source) > 1 else source[0], options, progress)
     if output is None:
         typer.echo(graph.to_json(), nl=False)
     else:
         graph.save(output, replace=force)
-        notes.note(f"Wrote {output}: {summary(graph)}.")
+        progress.note(f"Wrote {output}: {summary(graph)}.")
 
 
 @app.command()
 def show(
     source: Annotated[str | None, typer.Argument(help="The same as --graph.", show_default=False)] = None,
     graph_source: GraphOption = None,
-    bundle: BundleOption = Path("out"),
+    bundle: BundleOption = DEFAULT_BUNDLE,
     under: Annotated[
         str | None, typer.Option(metavar="CONCEPT", help="Show only what is below this.")
     ] = None,
@@ -82,7 +80,7 @@ def show(
 def find(
     text: Annotated[str, typer.Argument(help="Part of a name, a synonym or an id.")],
     graph_source: GraphOption = None,
-    bundle: BundleOption = Path("out"),
+    bundle: BundleOption = DEFAULT_BUNDLE,
 ) -> None:
     """Search the names and synonyms of a graph's concepts."""
     from ncg_sdk.graph_views import search
@@ -91,22 +89,14 @@ def find(
 
 
 def _open(source: str | None, bundle: Path) -> "Graph":
+    from ncg_cli.progress import TerminalProgress
     from ncg_training.graphs import graph_or_bundle
 
-    return graph_or_bundle(source, bundle, _notes())
+    with TerminalProgress() as progress:
+        return graph_or_bundle(source, bundle, progress)
 
 
-def _print(lines: Iterable[str], err: bool = False) -> None:
+def _print(lines: Iterable[str]) -> None:
     from ncg_cli.terminal import printable
 
-    typer.echo("\n".join(map(printable, lines)), err=err)
-
-
-def _notes() -> "Progress":
-    from ncg_training.progress import Progress
-
-    class Notes(Progress):
-        def note(self, message: str) -> None:
-            _print([message], err=True)
-
-    return Notes()
+    typer.echo("\n".join(map(printable, lines)))
