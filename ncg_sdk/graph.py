@@ -89,10 +89,7 @@ class Graph:
         )
         # Inside a string the quotes would be escaped, so these match structure only.
         return (
-            msgspec.json.encode(file)
-            .replace(b'{"id":', b'\n{"id":')
-            .replace(b'],"labels":', b'\n],"labels":')
-            + b"\n"
+            msgspec.json.encode(file).replace(b'{"id":', b'\n{"id":').replace(b'],"labels":', b'\n],"labels":') + b"\n"
         )
 
     def save(self, path: Path, replace: bool = False) -> None:
@@ -100,9 +97,7 @@ class Graph:
             with path.open("wb" if replace else "xb") as file:
                 file.write(self.to_json())
         except FileExistsError:
-            raise GraphError(
-                f"{path} already exists. Choose another file, or replace it with --force."
-            ) from None
+            raise GraphError(f"{path} already exists. Choose another file, or replace it with --force.") from None
         except OSError as error:
             raise GraphError(f"Cannot write {path}: {error.strerror}. Choose another file.") from None
 

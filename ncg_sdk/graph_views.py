@@ -22,9 +22,7 @@ def tree(graph: Graph, under: str | None = None, depth: int | None = None) -> It
     A concept with several parents appears under each, and is opened only once.
     """
     children = defaultdict(list)
-    for parent, child in sorted(
-        graph.edges.tolist(), key=lambda edge: graph.concepts[edge[1]].name.casefold()
-    ):
+    for parent, child in sorted(graph.edges.tolist(), key=lambda edge: graph.concepts[edge[1]].name.casefold()):
         children[parent].append(child)
     tops = range(graph.levels[0].stop) if under is None else [graph.find(under)]
     pending = [(top, 0) for top in reversed(tops)]

@@ -58,9 +58,9 @@ def read_bytes(path: str | os.PathLike[str]) -> bytes:
     return data
 
 
-def decode(image: ImageInput, preprocessing: Preprocessing, name: str | None = None) -> Pixels:
-    """Upright sRGB pixels, `[size, size, 3]`. Errors call the image `name`, or else by its path."""
-    name = name or image_name(image) or "the image"
+def decode(image: ImageInput, preprocessing: Preprocessing) -> Pixels:
+    """Upright sRGB pixels, `[size, size, 3]`."""
+    name = image_name(image) or "the image"
     if isinstance(image, str | os.PathLike):
         image = read_bytes(image)
     try:
@@ -84,8 +84,7 @@ def as_pillow(image: Image.Image | NDArray[Any]) -> Image.Image:
         raise ImageError(f"expected a path, bytes, a PIL image or an array, but got {type(image).__name__}.")
     if image.dtype != np.uint8 or image.ndim < 2 or image.shape[2:] not in [(), (1,), (3,), (4,)]:
         raise ImageError(
-            "expected a uint8 array of shape [H, W] or [H, W, 1, 3 or 4], "
-            f"but got {image.dtype} {list(image.shape)}."
+            f"expected a uint8 array of shape [H, W] or [H, W, 1, 3 or 4], but got {image.dtype} {list(image.shape)}."
         )
     return Image.fromarray(image[..., 0] if image.shape[2:] == (1,) else image)
 

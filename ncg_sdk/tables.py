@@ -41,9 +41,7 @@ class Table:
         return listing([repr(cell[:40]) for cell in self.header if cell], most=12)
 
 
-def read_table(
-    path: Path, failure: type[NcgError], expected: Collection[str] = (), max_mib: int = 32
-) -> Table:
+def read_table(path: Path, failure: type[NcgError], expected: Collection[str] = (), max_mib: int = 32) -> Table:
     """The table in a file. A row that holds an `expected` heading is preferred as its header."""
     text = read_text(path, failure, max_mib)
     try:

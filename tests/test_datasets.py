@@ -85,9 +85,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
 
 @pytest.mark.parametrize("wrapper", ["", "unzipped/"])
 def test_splits_are_not_concepts(tmp_path, wrapper):
-    touch(
-        tmp_path, *(wrapper + file for file in ["Train/cat/1.jpg", "valid/pets/cat/2.jpg", "test/cat/3.jpg"])
-    )
+    touch(tmp_path, *(wrapper + file for file in ["Train/cat/1.jpg", "valid/pets/cat/2.jpg", "test/cat/3.jpg"]))
     dataset = read_dataset(tmp_path)
     assert [split.paths[0].name for split in (dataset.train, dataset.val, dataset.test)] == [
         "1.jpg",
@@ -120,8 +118,7 @@ def test_an_unusable_folder_is_refused(tmp_path, files, message):
     "text",
     [
         MANIFEST,
-        "\ufeffPets;May\r\n\r\n"
-        + MANIFEST.replace(",", " ; ").replace("\n", "\r\n;;;\r\n").replace("/", "\\"),
+        "\ufeffPets;May\r\n\r\n" + MANIFEST.replace(",", " ; ").replace("\n", "\r\n;;;\r\n").replace("/", "\\"),
         MANIFEST.replace("path,label,split", "File Name,Class,SPLIT").replace("cat,val", "Cat,Validation"),
     ],
 )

@@ -15,17 +15,13 @@ seeded = settings(max_examples=60, derandomize=True, deadline=None, database=Non
 
 @st.composite
 def graphs(draw):
-    ids = draw(
-        st.lists(st.text(min_size=1, max_size=8) | st.just('{"id":'), min_size=1, max_size=9, unique=True)
-    )
+    ids = draw(st.lists(st.text(min_size=1, max_size=8) | st.just('{"id":'), min_size=1, max_size=9, unique=True))
     concepts = [
         Concept(id, parents=tuple(draw(st.lists(st.sampled_from(ids[:i]), unique=True)) if i else ()))
         for i, id in enumerate(ids)
     ]
     parents = {parent for concept in concepts for parent in concept.parents}
-    return Graph(
-        draw(st.permutations(concepts)), [id for id in ids if id not in parents or draw(st.booleans())]
-    )
+    return Graph(draw(st.permutations(concepts)), [id for id in ids if id not in parents or draw(st.booleans())])
 
 
 @seeded
@@ -53,9 +49,7 @@ def test_json_keeps_everything(graph):
 
 
 @seeded
-@given(
-    st.integers(0, 400), st.integers(0, 20), st.binary(max_size=6) | st.sampled_from([b'""', b"[]", b"null"])
-)
+@given(st.integers(0, 400), st.integers(0, 20), st.binary(max_size=6) | st.sampled_from([b'""', b"[]", b"null"]))
 def test_damaged_json_gives_a_graph_or_our_error(start, length, patch):
     data = Graph([Concept("a"), Concept("b", "B", ("c",), ("a",))], ["b"]).to_json()
     start %= len(data)
@@ -102,9 +96,7 @@ def test_an_oversized_file_is_refused(tmp_path):
 
 def test_the_published_schema_is_current():
     published = (resources.files("ncg_sdk.ready_graphs") / "graph.schema.json").read_bytes()
-    assert json.loads(published) == json.loads(json_schema()), (
-        "Write ncg_sdk.graph.json_schema() to it again."
-    )
+    assert json.loads(published) == json.loads(json_schema()), "Write ncg_sdk.graph.json_schema() to it again."
 
 
 @pytest.mark.parametrize(("name", "sizes"), [("imagenet", (1000, 858, 19)), ("bird", (9, 12, 9))])

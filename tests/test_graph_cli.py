@@ -48,9 +48,7 @@ def test_show_folds_a_large_graph_unless_asked():
 
 
 def test_find_puts_whole_names_first_and_searches_synonyms():
-    assert run("find", "grouse", "--graph", "bird").startswith(
-        "grouse [n01795088]: 4 labels; under game bird\n"
-    )
+    assert run("find", "grouse", "--graph", "bird").startswith("grouse [n01795088]: 4 labels; under game bird\n")
     assert run("find", "bonasa", "--graph", "bird").startswith("ruffed grouse")
     with pytest.raises(ConceptError, match="Did you mean macaw"):
         run("find", "macau", "--graph", "bird")

@@ -194,9 +194,7 @@ def test_grocery(source, priors):
     assert (len(graph.labels), len(graph.priors)) == (81, priors)
     assert parents(graph)["Granny-Smith"] == ["Apple"]
     for split in (dataset.train, dataset.test):
-        assert [graph.labels[i] for i in label_indices(graph, split)] == [
-            path.parent.name for path in split.paths
-        ]
+        assert [graph.labels[i] for i in label_indices(graph, split)] == [path.parent.name for path in split.paths]
 
 
 PIECES = st.sampled_from([*'ab,,;\t\n\n\r"#-/\x00é', "  ", "\n  ", "anything", "parent", "child", "A"])

@@ -32,9 +32,7 @@ def test_a_ready_graph_is_what_its_labels_build(name):
 
 
 @needs_wordnet
-@pytest.mark.parametrize(
-    ("others", "id"), [("heron,stork", "n02012849"), ("bulldozer,forklift", "n03126707")]
-)
+@pytest.mark.parametrize(("others", "id"), [("heron,stork", "n02012849"), ("bulldozer,forklift", "n03126707")])
 def test_the_other_labels_decide_a_sense(others, id):
     assert build_graph(f"crane,{others}").labels[0] == id
 

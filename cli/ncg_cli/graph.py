@@ -19,9 +19,7 @@ GraphOption = Annotated[str | None, typer.Option("--graph", metavar="NAME|FILE",
 
 @app.command()
 def build(
-    source: Annotated[
-        list[str], typer.Argument(help=f"One of {_SOURCES}; or several names, synsets or wnids.")
-    ],
+    source: Annotated[list[str], typer.Argument(help=f"One of {_SOURCES}; or several names, synsets or wnids.")],
     output: Annotated[
         Path | None,
         typer.Option("--output", "-o", metavar="FILE", help="Where to save it, instead of printing it."),
@@ -56,12 +54,8 @@ def show(
     source: Annotated[str | None, typer.Argument(help="The same as --graph.", show_default=False)] = None,
     graph_source: GraphOption = None,
     bundle: BundleOption = DEFAULT_BUNDLE,
-    under: Annotated[
-        str | None, typer.Option(metavar="CONCEPT", help="Show only what is below this.")
-    ] = None,
-    depth: Annotated[
-        int | None, typer.Option(min=0, help="Levels to open. By default, as many as stay short.")
-    ] = None,
+    under: Annotated[str | None, typer.Option(metavar="CONCEPT", help="Show only what is below this.")] = None,
+    depth: Annotated[int | None, typer.Option(min=0, help="Levels to open. By default, as many as stay short.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Open every level.")] = False,
 ) -> None:
     """Print a graph as a tree."""

@@ -17,7 +17,5 @@ def read_dataset(source: Path, progress: Progress = SILENT) -> Dataset:
     with progress.step("Listing images"):
         dataset = read_folders(source, progress) if source.is_dir() else read_manifest(source, progress)
     if not dataset.train.paths:
-        raise DataError(
-            f"{source} holds no labelled images. Put each label's images in a subfolder named after it."
-        )
+        raise DataError(f"{source} holds no labelled images. Put each label's images in a subfolder named after it.")
     return dataset

@@ -39,9 +39,7 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
         with os.scandir(folder) as found:
             kept = [e for e in found if e.name.lower() not in _SYSTEM_JUNK and not e.name.startswith("._")]
     except OSError as error:
-        raise DataError(
-            f"Cannot list {folder}: {error.strerror}. Make it readable, or move it away."
-        ) from None
+        raise DataError(f"Cannot list {folder}: {error.strerror}. Make it readable, or move it away.") from None
     return sorted(kept, key=lambda entry: entry.name)
 
 

@@ -49,17 +49,11 @@ def edge_columns(table: Table) -> list[int] | None:
 def rank_columns(table: Table) -> list[int]:
     """The columns of names, general first, provided that they plainly nest from left to right or back."""
     columns = [column for column in range(len(table.header)) if _holds_names(table.column(column))]
-    if repeated := [
-        table.header[c] for c in columns if table.header[c] and table.header[c] in table.column(c)
-    ]:
-        raise GraphError(
-            f"{table.path} seems to start with data ({repeated[0][:40]}). Add a row of column names."
-        )
+    if repeated := [table.header[c] for c in columns if table.header[c] and table.header[c] in table.column(c)]:
+        raise GraphError(f"{table.path} seems to start with data ({repeated[0][:40]}). Add a row of column names.")
     for order in (columns, columns[::-1]):
         cells = [[normalise(cell) for cell in table.column(column)] for column in order]
-        if order and all(
-            _decides(fine, coarse) and not _decides(coarse, fine) for coarse, fine in pairwise(cells)
-        ):
+        if order and all(_decides(fine, coarse) and not _decides(coarse, fine) for coarse, fine in pairwise(cells)):
             return order
     raise GraphError(
         f"Cannot tell which columns of {table.path} are the taxonomy: it has {table.describe()}. "

@@ -20,9 +20,7 @@ def from_places(places: Iterable[Place], progress: Progress) -> Graph:
     nodes = dict.fromkeys(place[:depth] for place in labelled for depth in range(1, len(place) + 1))
     labels = Counter(place[-1] for place in labelled)
     if shared := [label for label, count in labels.items() if count > 1]:
-        progress.note(
-            f"Each of these is in several places, and is one label under all of them: {listing(shared)}."
-        )
+        progress.note(f"Each of these is in several places, and is one label under all of them: {listing(shared)}.")
 
     ids = {place: place[-1] for place in labelled}
     priors = [place for place in nodes if place not in labelled]
@@ -35,9 +33,7 @@ def from_places(places: Iterable[Place], progress: Progress) -> Graph:
     parents: dict[tuple[str, str], list[str]] = defaultdict(list)
     for place in nodes:
         parents[ids[place], place[-1]] += [ids[place[:-1]]] if place[:-1] else []
-    concepts = [
-        Concept(id, name, parents=tuple(dict.fromkeys(above))) for (id, name), above in parents.items()
-    ]
+    concepts = [Concept(id, name, parents=tuple(dict.fromkeys(above))) for (id, name), above in parents.items()]
     return rooted(concepts, labels)
 
 
@@ -59,9 +55,7 @@ def _without_echoes(places: list[Place]) -> Iterable[Place]:
             children[place[:depth]].add(place[depth])
     for place in places:
         yield tuple(
-            name
-            for depth, name in enumerate(place, 1)
-            if depth == len(place) or children[place[:depth]] != {name}
+            name for depth, name in enumerate(place, 1) if depth == len(place) or children[place[:depth]] != {name}
         )
 
 

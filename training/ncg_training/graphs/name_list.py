@@ -76,13 +76,9 @@ def _chosen(wordnet: "WordNet", names: list[str], options: Options) -> dict[str,
     chosen = {}
     for typed, reference in options.senses.items():
         if (name := typed if typed in names else by_spelling.get(normalise(typed))) is None:
-            raise GraphError(
-                f"--sense names {typed!r}, which is not a label. The labels are {listing(names)}."
-            )
+            raise GraphError(f"--sense names {typed!r}, which is not a label. The labels are {listing(names)}.")
         if (sense := wordnet.exact(reference)) is None and reference.lower() != NO_SENSE:
-            raise GraphError(
-                f"{reference!r} is not a sense. Give one like crane.n.05 or n02012849, or {NO_SENSE}."
-            )
+            raise GraphError(f"{reference!r} is not a sense. Give one like crane.n.05 or n02012849, or {NO_SENSE}.")
         chosen[name] = [sense] if sense else []
     return chosen
 

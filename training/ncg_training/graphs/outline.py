@@ -47,9 +47,7 @@ def _places(text: str, file: Path) -> list[Place]:
                 "Indent each level by a tab or by two or more spaces, the same way throughout."
             )
         if len(indents) >= MAX_LEVELS:
-            raise GraphError(
-                f"Line {number} of {file} is over {MAX_LEVELS} levels deep. Flatten the outline."
-            )
+            raise GraphError(f"Line {number} of {file} is over {MAX_LEVELS} levels deep. Flatten the outline.")
         place = (*place[: len(indents)], spellings.first(name))
         indents.append(indent)
         if lines.setdefault(place, number) != number:

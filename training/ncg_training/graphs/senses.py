@@ -25,9 +25,7 @@ def candidates(wordnet: WordNet, name: str) -> list[Synset]:
     words = _NUMBERING.sub("", normalise(name)).split()
     spellings = dict.fromkeys([name.replace(" ", "_"), *(joint.join(words) for joint in ("_", "-", ""))])
     senses = dict.fromkeys(sense for spelling in spellings for sense in wordnet.synsets(spelling, "n"))
-    return [
-        sense for sense in senses if _PHYSICAL_ENTITY in _lineage(sense) and not sense.instance_hypernyms()
-    ]
+    return [sense for sense in senses if _PHYSICAL_ENTITY in _lineage(sense) and not sense.instance_hypernyms()]
 
 
 def choose(options: dict[str, list[Synset]]) -> dict[str, Synset]:

@@ -22,9 +22,7 @@ def from_table(file: Path, options: Options, progress: Progress) -> Graph:
     if not options.columns and (not edges or len(table.header) > 2):
         if len(columns) == 1 and table.find(*CHILD) != columns[0]:
             raise GraphError(f"{file} has one column of names. Head it `label`, or choose it with --column.")
-        progress.note(
-            f"Took the taxonomy from the columns {' > '.join(repr(table.header[c]) for c in columns)}."
-        )
+        progress.note(f"Took the taxonomy from the columns {' > '.join(repr(table.header[c]) for c in columns)}.")
     rows = _rows(table, columns, progress)
     if len(columns) == 1:
         return from_names([name for (name,) in rows], options, progress)
@@ -38,10 +36,7 @@ def from_table(file: Path, options: Options, progress: Progress) -> Graph:
 def _rows(table: Table, columns: list[int], progress: Progress) -> list[Place]:
     """The distinct rows, cut down to these columns."""
     spellings = Spellings()
-    rows = {
-        line: tuple(spellings.first(" ".join(row[c].split())) for c in columns)
-        for line, row in table.rows.items()
-    }
+    rows = {line: tuple(spellings.first(" ".join(row[c].split())) for c in columns) for line, row in table.rows.items()}
     counts = Counter(row for row in rows.values() if any(row))
     if not counts:
         raise GraphError(f"The chosen columns of {table.path} are empty. Its columns are {table.describe()}.")

@@ -1,0 +1,30 @@
+"""The `ncg` command. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from ncg_cli import graph
+from ncg_cli.inspect import inspect
+from ncg_cli.predict import predict
+from ncg_cli.train import train
+
+app = typer.Typer(
+    help="Image classifiers that can be told things.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (train, predict, inspect):
+    app.command()(command)
+app.add_typer(graph.app, name="graph")
+
+
+def main() -> None:
+    try:
+        app()
+    except Exception as error:
+        from ncg_cli.terminal import explain_failure
+
+        sys.exit(explain_failure(error))

@@ -1,0 +1,68 @@
+"""Progress on stderr: live bars on a terminal, plain lines in a log."""
+
+import time
+from collections.abc import Iterable, Iterator, Sized
+from contextlib import contextmanager
+from typing import Self, TypeVar
+
+import rich.progress
+from rich.console import Console
+
+from ncg_cli.terminal import printable
+from ncg_training.progress import Progress
+
+T = TypeVar("T")
+
+_SECONDS_BETWEEN_LOG_LINES = 20
+
+
+class TerminalProgress(Progress):
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+        self._bars = rich.progress.Progress(
+            rich.progress.SpinnerColumn(),
+            rich.progress.TextColumn("{task.description}", markup=False),
+            rich.progress.BarColumn(),
+            rich.progress.TaskProgressColumn(),
+            rich.progress.TimeRemainingColumn(),
+            console=self._console,
+            transient=True,
+            disable=not self._console.is_terminal,
+        )
+
+    def __enter__(self) -> Self:
+        self._bars.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._console.is_terminal:
+            self._bars.stop()
+
+    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+        total = len(items) if isinstance(items, Sized) else total
+        with self._task(description, total) as task:
+            logged = time.monotonic()
+            for done, item in enumerate(items, 1):
+                yield item
+                self._bars.advance(task)
+                if not self._console.is_terminal and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+                    self.note(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
+                    logged = time.monotonic()
+
+    @contextmanager
+    def step(self, description: str) -> Iterator[None]:
+        with self._task(description, None):
+            yield
+
+    def note(self, message: str) -> None:
+        for line in message.split("\n"):
+            self._console.print(printable(line))
+
+    @contextmanager
+    def _task(self, description: str, total: int | None) -> Iterator[rich.progress.TaskID]:
+        task, began = self._bars.add_task(printable(description), total=total), time.monotonic()
+        try:
+            yield task
+        finally:
+            self._bars.remove_task(task)
+        self.note(f"{description} ({time.monotonic() - began:.1f} s)")

@@ -1,0 +1,44 @@
+"""A dataset's images as examples, with those that cannot be read left out and reported."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from ncg_sdk.errors import DataError
+from ncg_sdk.graph import Graph
+from ncg_sdk.sessions import Device
+from ncg_training.datasets import Split, label_indices
+from ncg_training.encoders import Encoder
+from ncg_training.examples import Examples
+from ncg_training.features import extract_features
+from ncg_training.progress import SILENT, Progress
+
+
+class Encoded(NamedTuple):
+    """`paths` and `groups` go with the rows of `examples`."""
+
+    examples: Examples
+    paths: list[Path]
+    groups: list[str] | None
+    skipped: int
+
+
+def encode_split(split: Split, graph: Graph, encoder: Encoder, device: Device, progress: Progress = SILENT) -> Encoded:
+    labels = label_indices(graph, split)
+    extraction = extract_features(split.paths, encoder, device, progress)
+    kept = [position for position in range(len(split.paths)) if position not in extraction.failures]
+    if not kept:
+        raise DataError(f"None of the {len(split.paths)} files is a readable image. {extraction.failures[0]}")
+    for error in extraction.failures.values():
+        progress.note(f"Skipped: {error}")
+    return Encoded(
+        Examples.of(extraction.features, labels[kept], torch_device(device)),
+        [split.paths[position] for position in kept],
+        None if split.groups is None else [split.groups[position] for position in kept],
+        len(extraction.failures),
+    )
+
+
+def torch_device(device: Device) -> str:
+    return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"

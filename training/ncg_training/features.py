@@ -1,0 +1,109 @@
+"""Features of image files, computed once for each content and encoder."""
+
+import hashlib
+import sqlite3
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncg_sdk.arrays import Floats
+from ncg_sdk.batching import Batcher
+from ncg_sdk.errors import ImageError
+from ncg_sdk.images import read_bytes
+from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
+from ncg_sdk.runtime import ImageEncoder, encode_decodable
+from ncg_sdk.sessions import Device
+from ncg_training.cache import cache_dir
+from ncg_training.encoders import Encoder
+from ncg_training.progress import SILENT, Progress
+
+# Half precision moves a feature by 0.05%, and halves the disk and memory that training needs.
+Halves = NDArray[np.float16]
+
+
+@dataclass(frozen=True)
+class Extraction:
+    """`features` has a row for each path that could be read; `failures` gives the rest by position."""
+
+    features: Halves
+    failures: dict[int, ImageError]
+    encoded: int
+
+
+class FeatureCache:
+    """An SQLite table from an image's SHA-256 to its features. A killed run keeps what it finished."""
+
+    def __init__(self, encoder_id: str) -> None:
+        self._database = sqlite3.connect(
+            cache_dir("features") / f"{encoder_id}.sqlite", timeout=60, isolation_level=None
+        )
+        self._database.executescript(
+            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+            "CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, features BLOB NOT NULL)"
+        )
+
+    def get(self, image: bytes) -> Halves | None:
+        row = self._database.execute("SELECT features FROM features WHERE image = ?", [image]).fetchone()
+        return None if row is None else np.frombuffer(row[0], np.float16)
+
+    def put(self, image: bytes, features: Floats) -> None:
+        row = image, features.astype(np.float16).tobytes()
+        self._database.execute("INSERT OR IGNORE INTO features VALUES (?, ?)", row)
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def extract_features(
+    paths: Sequence[Path],
+    encoder: Encoder,
+    device: Device = "auto",
+    progress: Progress = SILENT,
+    variant: Path | None = None,
+) -> Extraction:
+    """The features lie in a temporary file, so that a large set is paged in as it is used.
+
+    `variant` is a reduced-precision form of the encoder to run in its place.
+    """
+    digests: dict[int, bytes] = {}
+    failures: dict[int, ImageError] = {}
+    for position, path in enumerate(progress.track(paths, "Reading images")):
+        try:
+            digests[position] = hashlib.sha256(read_bytes(path)).digest()
+        except ImageError as error:
+            failures[position] = error
+
+    with closing(FeatureCache(f"{encoder.id}-{variant.stem}" if variant else encoder.id)) as cache:
+        missing = [position for position, digest in digests.items() if cache.get(digest) is None]
+        if missing:
+            runner = Int8Encoder(variant) if variant else fp32_encoder(encoder.path, device)
+            results = _encode([paths[position] for position in missing], runner, encoder)
+            for result, position in zip(progress.track(results, "Encoding images", len(missing)), missing, strict=True):
+                if isinstance(result, ImageError):
+                    failures[position] = result
+                    del digests[position]
+                else:
+                    cache.put(digests[position], result)
+
+        features = on_disk(len(digests), encoder.width)
+        for row, digest in enumerate(digests.values()):
+            features[row] = cache.get(digest)
+    return Extraction(features, dict(sorted(failures.items())), len(missing))
+
+
+def _encode(paths: Sequence[Path], runner: ImageEncoder, encoder: Encoder) -> Iterator[Floats | ImageError]:
+    encode = partial(encode_decodable, runner, preprocessing=encoder.preprocessing)
+    with closing(Batcher[Path, Floats](encode, runner.streams, runner.batch_size)) as batcher:
+        yield from batcher.map(paths)
+
+
+def on_disk(rows: int, width: int) -> Halves:
+    """A zeroed array in a file that goes when the array does."""
+    with tempfile.TemporaryFile(dir=cache_dir("features")) as file:
+        return np.asarray(np.memmap(file, np.float16, "w+", shape=(max(rows, 1), width)))[:rows]

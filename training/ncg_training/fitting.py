@@ -1,0 +1,106 @@
+"""Fitting the proposer and the propagation together, with intervention training."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
+
+from ncg_sdk.graph import Graph
+from ncg_training.examples import Examples
+from ncg_training.label_head import LabelHead, log_frequencies
+from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
+from ncg_training.network.links import labels_to_concepts
+from ncg_training.progress import SILENT, Progress
+from ncg_training.recipes import Recipe
+
+# From concept logits, concept targets (both `[concepts, N]`) and labels `[N]`.
+Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+_FEWEST_STEPS = 60
+_SCALE_PENALTY = 1.0
+
+
+def assemble(graph: Graph, proposer: nn.Module, edge_weights: Tensor, recipe: Recipe) -> Reasoner:
+    propagation = Propagation(graph, edge_weights, recipe.heads, recipe.update == "mlp", recipe.noise)
+    propagation.edge_weights.requires_grad_(recipe.weights == "learn")
+    propagation.scale.requires_grad_(recipe.scaled_weight)
+    return Reasoner(graph, proposer, propagation).eval()
+
+
+def fit_paper(
+    graph: Graph, edge_weights: Tensor, examples: Examples, recipe: Recipe, progress: Progress = SILENT
+) -> Reasoner:
+    """Binary cross-entropy over all concepts, by AdamW at a constant rate."""
+    torch.manual_seed(recipe.seed)
+    sample = examples.at_most(4096, np.random.default_rng(recipe.seed)).tensors()[0]
+    proposer = DenseProposer(sample, len(graph.concepts), recipe.heads, hidden=recipe.proposer == "mlp")
+    model = assemble(graph, proposer, edge_weights, recipe).to(examples.device)
+    optimiser = torch.optim.AdamW(model.parameters(), recipe.learning_rate, fused=True)
+    steps = recipe.epochs * math.ceil(len(examples) / recipe.batch_size)
+
+    def loss(logits: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
+        return binary_cross_entropy_with_logits(logits, targets)
+
+    for _ in _train(model, graph, examples, recipe, loss, optimiser, steps, progress):
+        pass
+    return model
+
+
+def fit_default(
+    graph: Graph,
+    edge_weights: Tensor,
+    examples: Examples,
+    recipe: Recipe,
+    head: LabelHead,
+    progress: Progress = SILENT,
+) -> Reasoner:
+    """Goes on from a fitted head, adding cross-entropy over the labels and the head's penalty to the paper's loss."""
+    torch.manual_seed(recipe.seed)
+    model = assemble(graph, LabelProposer(graph, head), edge_weights, recipe).to(examples.device)
+    optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
+    steps = max(_FEWEST_STEPS, recipe.epochs * math.ceil(len(examples) / recipe.batch_size))
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.learning_rate, steps, cycle_momentum=False)
+    offsets = log_frequencies(examples, len(graph.labels))
+    # A concept with no images would learn only that it is never true.
+    has_images = (labels_to_concepts(graph).to(examples.device)(examples.counts(len(graph.labels))) > 0).float()
+
+    def loss(logits: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
+        of_labels = cross_entropy(model.readout.log_scores(logits).T + offsets, labels)
+        of_concepts = binary_cross_entropy_with_logits(logits, targets, has_images[:, None])
+        penalty = head.penalty() + _SCALE_PENALTY * (model.propagation.scale - 1).square().sum()
+        return of_labels + of_concepts + penalty / len(examples)
+
+    for _ in _train(model, graph, examples, recipe, loss, optimiser, steps, progress):
+        schedule.step()
+        model.propagation.scale.data.clamp_(min=0.1)  # The proposer divides by it.
+    return model
+
+
+def _train(
+    model: Reasoner,
+    graph: Graph,
+    examples: Examples,
+    recipe: Recipe,
+    loss: Loss,
+    optimiser: torch.optim.Optimizer,
+    steps: int,
+    progress: Progress,
+) -> Iterator[None]:
+    """Yields after each step. In each, every prior of every image is set to its true value with some probability."""
+    targets_of = labels_to_concepts(graph).to(examples.device)
+    rates = torch.zeros(len(graph.concepts), 1, device=examples.device)
+    rates[graph.priors] = recipe.intervention_rate
+    batches = examples.shuffled_forever(recipe.batch_size, np.random.default_rng(recipe.seed))
+    model.train()
+    for _ in progress.track(range(steps), "Fitting the graph"):
+        features, labels = next(batches)
+        targets = targets_of(one_hot(labels, len(graph.labels)).T.float())
+        logits = model.logits(features, torch.rand_like(targets) < rates, targets)
+        optimiser.zero_grad()
+        loss(logits, targets, labels).backward()
+        optimiser.step()
+        yield
+    model.eval()

@@ -1,0 +1,133 @@
+"""From labelled features to a calibrated reasoner, with an honest figure for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ncg_sdk.graph import Graph
+from ncg_training.calibration import fit_temperature
+from ncg_training.effects import Effects
+from ncg_training.examples import Examples
+from ncg_training.fitting import assemble, fit_default, fit_paper
+from ncg_training.label_head import HeadSettings, as_linear, fit_head
+from ncg_training.network import LabelProposer, Reasoner
+from ncg_training.progress import SILENT, Progress
+from ncg_training.recipes import Recipe
+from ncg_training.starts import Start
+from ncg_training.tuning import choose_settings, unseen_offset
+from ncg_training.validation import Fold
+
+
+class Trial(NamedTuple):
+    """Examples, and a reasoner that was fitted without them."""
+
+    reasoner: Reasoner
+    held_out: Examples
+
+
+@dataclass(frozen=True)
+class Learned:
+    reasoner: Reasoner
+    settings: dict[str, Any] = field(default_factory=dict)
+    trials: Sequence[Trial] = ()
+
+
+def edge_weights(recipe: Recipe, psm: Effects, drl: Effects | None) -> Tensor:
+    """The adjacency that the recipe reasons with, or starts from."""
+    match recipe.weights:
+        case "psm":
+            return torch.tensor(psm.values)
+        case "drl":
+            assert drl is not None
+            return torch.tensor(drl.values)
+        case "zero":
+            return torch.zeros(len(psm.values))
+        case "random":
+            return torch.rand(len(psm.values), generator=torch.Generator().manual_seed(recipe.seed))
+        case "one" | "learn":
+            return torch.ones(len(psm.values))
+
+
+def without_images(graph: Graph, start: Start, weights: Tensor, recipe: Recipe) -> Learned:
+    """Nothing is fitted: left alone, the graph gives the start's answers."""
+    return Learned(assemble(graph, LabelProposer(graph, as_linear(start.weight, start.bias)), weights, recipe))
+
+
+def learn(
+    graph: Graph,
+    start: Start,
+    weights: Tensor,
+    examples: Examples,
+    folds: Sequence[Fold],
+    recipe: Recipe,
+    progress: Progress = SILENT,
+) -> Learned:
+    """Settings and temperature come from the folds; the reasoner is then fitted to all of `examples`."""
+    settings: dict[str, Any] = {}
+    if recipe.name == "default":
+        chosen, offset = choose_settings(start, folds, progress), 0.0
+        if (start.known & (examples.counts(len(graph.labels)).cpu() == 0)).any():
+            offset = unseen_offset(start, folds, chosen, np.random.default_rng(recipe.seed))
+        settings = {**chosen._asdict(), "unseen_offset": offset}
+
+    def fit(train: Examples, progress: Progress = SILENT) -> Reasoner:
+        if recipe.name == "paper":
+            return fit_paper(graph, weights, train, recipe, progress)
+        return _fit_default(graph, start, weights, train, recipe, chosen, offset, progress)
+
+    reasoner = fit(examples, progress)
+    trials = [
+        Trial(reasoner if fold.train is examples else fit(fold.train), fold.held_out)
+        for fold in progress.track(folds, "Validating")
+    ]
+    if trials:
+        settings["temperature"], _ = fit_temperature(*held_out_scores(trials))
+        for model in {reasoner, *(model for model, _ in trials)}:
+            _cool(model, settings["temperature"])
+    return Learned(reasoner, settings, trials)
+
+
+@torch.no_grad()
+def held_out_scores(trials: Sequence[Trial]) -> tuple[Tensor, Tensor]:
+    """Each held-out example's label logits `[N, labels]` without interventions, and its label."""
+    parts = [
+        (model.label_logits(features), labels)
+        for model, examples in trials
+        for features, labels in examples.batches(512)
+    ]
+    scores, labels = zip(*parts, strict=True)
+    return torch.cat(scores), torch.cat(labels)
+
+
+def _fit_default(
+    graph: Graph,
+    start: Start,
+    weights: Tensor,
+    examples: Examples,
+    recipe: Recipe,
+    settings: HeadSettings,
+    offset: float,
+    progress: Progress,
+) -> Reasoner:
+    with progress.step("Fitting the labels"):
+        head = fit_head(start, examples, settings)
+    model = fit_default(graph, weights, examples, recipe, head, progress)
+    weight, bias = head.weight_and_bias()
+    # A label with neither images nor a start can be reached only by an intervention.
+    unseen = torch.where(start.known, offset, -30.0).to(bias.device) * (examples.counts(len(graph.labels)) == 0)
+    model.proposer.classifier = as_linear(weight, bias + unseen)
+    return model
+
+
+@torch.no_grad()
+def _cool(model: Reasoner, temperature: float) -> None:
+    if isinstance(model.proposer, LabelProposer):
+        # At the source, so that the scores in a trace are calibrated too.
+        for parameter in model.proposer.classifier.parameters():
+            parameter.div_(temperature)
+    else:
+        model.readout.temperature.fill_(temperature)

@@ -1,0 +1,68 @@
+"""Proposers: from features `[N, width]` to each concept's own evidence `[concepts, N, heads]`."""
+
+import torch
+from torch import Tensor, nn
+
+from ncg_sdk.graph import Graph
+from ncg_training.network.links import labels_to_broader_labels, labels_to_concepts
+from ncg_training.network.propagation import FIXED_LOGIT, Propagation
+
+_ALMOST_ONE = 1 - 1e-6
+
+
+class DenseProposer(nn.Module):
+    """The paper's: one linear layer, or two with a hidden layer as wide as the features.
+
+    One constant gives the features a mean square of one, so that a learning rate suits every encoder.
+    """
+
+    gain: Tensor
+
+    def __init__(self, sample: Tensor, concepts: int, heads: int, hidden: bool) -> None:
+        super().__init__()
+        self.heads, width = heads, sample.shape[1]
+        self.register_buffer("gain", sample.square().mean().clamp(min=1e-12).rsqrt())
+        first = [nn.Linear(width, width), nn.ReLU()] if hidden else []
+        self.layers = nn.Sequential(*first, nn.Linear(width, concepts * heads))
+
+    def forward(self, features: Tensor, propagation: Propagation) -> Tensor:
+        proposals: Tensor = self.layers(features * self.gain).unflatten(1, (-1, self.heads)).transpose(0, 1)
+        return proposals
+
+
+class LabelProposer(nn.Module):
+    """Proposes what makes the graph, left alone, answer exactly as a linear classifier of the labels does.
+
+    The classifier's probabilities are summed up the graph into concept logits `z`. With `c = z / w`, the
+    proposal is `g = c - A^T c`, so the parents' messages restore `c`, and an intervention changes them.
+    """
+
+    label_nodes: Tensor
+
+    def __init__(self, graph: Graph, classifier: nn.Module) -> None:
+        super().__init__()
+        self.classifier = classifier
+        self.sum_up = labels_to_concepts(graph)
+        self.sum_narrower = labels_to_broader_labels(graph)
+        self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)
+
+    def forward(self, features: Tensor, propagation: Propagation) -> Tensor:
+        log_p = self.classifier(features).log_softmax(1).T
+        mass = self.sum_up(log_p.exp()).clamp(1 - _ALMOST_ONE, _ALMOST_ONE)
+        # Were a prior's state below the fixed value, calling it false would raise its children.
+        bound = FIXED_LOGIT * propagation.scale.clamp(max=1)
+        priors = torch.maximum(torch.minimum(mass.log() - (1 - mass).log(), bound), -bound)
+        logits = priors.index_copy(0, self.label_nodes, self._label_logits(log_p))
+        states = (logits / propagation.scale).unsqueeze(-1)
+        proposals: Tensor = states - propagation.edges(states, propagation.edge_weights)
+        return proposals
+
+    def _label_logits(self, log_p: Tensor) -> Tensor:
+        """The logits from which the readout recovers `log_p`, `[labels, N]`."""
+        if self.sum_narrower is not None:
+            log_p = log_p - self.sum_narrower(_log_complement(log_p))
+        return log_p - _log_complement(log_p)
+
+
+def _log_complement(log_p: Tensor) -> Tensor:
+    return (1 - log_p.exp().clamp(max=_ALMOST_ONE)).log()

@@ -1,0 +1,38 @@
+"""From concept logits to label probabilities that never contradict a hard intervention."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from ncg_sdk.graph import Graph
+from ncg_training.network.links import concepts_to_labels, labels_to_broader_labels
+
+_RULED_OUT = -1e30
+
+
+class Readout(nn.Module):
+    label_nodes: Tensor
+    temperature: Tensor
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__()
+        self.sum_down = concepts_to_labels(graph)
+        self.sum_narrower = labels_to_broader_labels(graph)
+        self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)
+        self.register_buffer("temperature", torch.tensor(1.0))
+
+    def log_scores(self, logits: Tensor) -> Tensor:
+        """`[concepts, N]` to `[labels, N]`. A label with others below it stands for "this, and none of those"."""
+        labels = logits.index_select(0, self.label_nodes)
+        log_scores = -softplus(-labels)  # logsigmoid exports as log(sigmoid(x)), which underflows.
+        return log_scores if self.sum_narrower is None else log_scores - self.sum_narrower(softplus(labels))
+
+    def forward(self, logits: Tensor, stated: Tensor, values: Tensor) -> Tensor:
+        """Label probabilities `[N, labels]`, all zero where no label is left. The inputs are `[concepts, N]`."""
+        true, false = stated & (values >= 1), stated & (values <= 0)
+        # A label is allowed if it lies under every true concept and under no false one.
+        allowed: Tensor = self.sum_down(true.float() - false.float()) > true.float().sum(0) - 0.5
+        unsure = torch.where(stated & ~true & ~false, values, 0.5)
+        log_odds = self.sum_down(unsure.log() - (1 - unsure).log())
+        log_weights = self.log_scores(logits) / self.temperature + log_odds
+        return torch.where(allowed, log_weights, _RULED_OUT).T.softmax(1) * allowed.T
