@@ -45,8 +45,8 @@ def confounded(rows: int, seed: int) -> Study:
     drivers = np.stack([first, first, second, second])
     parents = random.random((2, rows)) < expit([0.9 * first - 0.5, -0.8 * second + 0.3])
     treated = parents[[0, 0, 1, 1]]
-    base = [[1.0], [1.5], [1.0], [-0.5]] * drivers - 0.5
-    shift = [[1.0], [0.0], [1.5], [-1.0]] + [[1.5], [0.0], [0.0], [-1.5]] * drivers
+    base = np.c_[[1.0, 1.5, 1.0, -0.5]] * drivers - 0.5
+    shift = np.c_[[1.0, 0.0, 1.5, -1.0]] + np.c_[[1.5, 0.0, 0.0, -1.5]] * drivers
     children = random.random((4, rows)) < expit(base + treated * shift)
     gains = expit(base + shift) - expit(base)
     return Study(
@@ -128,8 +128,8 @@ def agreement(rows: int = 10_000) -> None:
     matched, robust = psm(*data), drl(*data)
     assert matched.errors is not None and robust.errors is not None
     print("| naive | true, on the treated | PSM | DoWhy | true, on all | DRL | EconML |\n" + "|---" * 7 + "|")
-    for k, edge in enumerate(study.edges):
-        columns = study.features, *study.concepts.T[edge]
+    for k, (parent, child) in enumerate(study.edges):
+        columns = study.features, study.concepts[:, parent], study.concepts[:, child]
         econml, econml_error = econml_drl(*columns)
         print(
             f"| {study.naive[k]:.3f} | {study.on_treated[k]:.3f} "
@@ -140,7 +140,7 @@ def agreement(rows: int = 10_000) -> None:
 
 
 def synthetic_features(graph: Graph, labels: Indices, width: int) -> Floats:
-    """Noise about a centre that each label inherits from its ancestors, with an encoder's falling spectrum."""
+    """Noise about centres that labels inherit from their ancestors, with an encoder's falling spectrum."""
     random = np.random.default_rng(0)
     lineages = concept_matrix(graph, np.arange(len(graph.labels)))
     centres = (
@@ -148,7 +148,7 @@ def synthetic_features(graph: Graph, labels: Indices, width: int) -> Floats:
     )
     latent = centres[labels].astype(np.float32) + 2 * random.standard_normal((len(labels), width), np.float32)
     mixing = random.standard_normal((width, width)) / np.arange(1, width + 1)[:, None] ** 0.5
-    return latent @ mixing.astype(np.float32)
+    return np.asarray(latent @ mixing.astype(np.float32))
 
 
 def timed(work: Callable[[], Any]) -> tuple[Any, NDArray[np.float64]]:

@@ -188,7 +188,7 @@ def test_a_cap_on_rows_keeps_rare_labels_and_the_estimate(monkeypatch):
     monkeypatch.setattr(taxonomy, "MAX_ROWS", 3000)
     capped = graph_effects(FOOD, features, labels)
     assert capped[1].values == pytest.approx(whole[1].values, abs=0.02)
-    assert 0 < abs(capped[1].values - whole[1].values).max()
+    assert not np.array_equal(capped[1].values, whole[1].values)
 
     rows, weights = taxonomy.sample_rows(labels, 3000, seed=0)
     assert len(rows) <= 3005

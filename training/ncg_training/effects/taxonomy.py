@@ -1,7 +1,6 @@
 """Effects along a graph's edges, where a child is never true without its parent."""
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ncg_sdk.arrays import Flags, Floats, Indices
 from ncg_sdk.graph import Graph
@@ -71,10 +70,10 @@ def sample_rows(labels: Indices, budget: int, seed: int) -> tuple[Indices, Float
     return rows, (counts[labels[rows]] / quotas[labels[rows]]).astype(np.float32)
 
 
-def _totals(graph: Graph, counts: Indices) -> NDArray[np.floating]:
+def _totals(graph: Graph, counts: Indices) -> Indices:
     """`[2, edges]`: the labels' `counts` summed under each edge's parent, and under its child."""
     concepts, labels = graph.membership.T
-    return np.bincount(concepts, counts[labels])[graph.edges.T]
+    return np.bincount(concepts, counts[labels]).astype(np.int64)[graph.edges.T]
 
 
 def _fill(measured: Effects, closed_form: Effects, unseen: Flags) -> Effects:
