@@ -85,9 +85,7 @@ class EdgeLoop:
             for held_out, train, test in self._splits:
                 rows = slice(None) if arm.all() else arm[~held_out]
                 model = LogisticRegression(fit_intercept=False, max_iter=1000)
-                predictions[held_out] = model.fit(train[rows], target[~held_out][rows]).predict_proba(test)[
-                    :, 1
-                ]
+                predictions[held_out] = model.fit(train[rows], target[~held_out][rows]).predict_proba(test)[:, 1]
         return predictions
 
 
@@ -99,9 +97,7 @@ def dowhy_psm(features: Floats, treated: Flags, outcome: Flags) -> float:
     data = table.assign(t=treated, y=outcome.astype(float))
     model = CausalModel(data, treatment="t", outcome="y", common_causes=list(table))
     estimand = model.identify_effect(proceed_when_unidentifiable=True)
-    return float(
-        model.estimate_effect(estimand, "backdoor.propensity_score_matching", target_units="att").value
-    )
+    return float(model.estimate_effect(estimand, "backdoor.propensity_score_matching", target_units="att").value)
 
 
 def econml_drl(features: Floats, treated: Flags, outcome: Flags) -> tuple[float, float]:
@@ -143,9 +139,7 @@ def synthetic_features(graph: Graph, labels: Indices, width: int) -> Floats:
     """Noise about centres that labels inherit from their ancestors, with an encoder's falling spectrum."""
     random = np.random.default_rng(0)
     lineages = concept_matrix(graph, np.arange(len(graph.labels)))
-    centres = (
-        lineages @ random.standard_normal((len(graph.concepts), width)) / lineages.sum(1)[:, None] ** 0.5
-    )
+    centres = lineages @ random.standard_normal((len(graph.concepts), width)) / lineages.sum(1)[:, None] ** 0.5
     latent = centres[labels].astype(np.float32) + 2 * random.standard_normal((len(labels), width), np.float32)
     mixing = random.standard_normal((width, width)) / np.arange(1, width + 1)[:, None] ** 0.5
     return np.asarray(latent @ mixing.astype(np.float32))
@@ -182,9 +176,7 @@ def speed(widths: list[int], sampled: int, saved: str | None) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("part", choices=["agreement", "speed"])
-    parser.add_argument(
-        "--widths", type=int, nargs="+", default=[512, 2048], help="of the synthetic features"
-    )
+    parser.add_argument("--widths", type=int, nargs="+", default=[512, 2048], help="of the synthetic features")
     parser.add_argument("--edges", type=int, default=40, help="how many the loop is timed on")
     parser.add_argument("--features", help="a .npy file with 20 rows for each label in turn, to use instead")
     options = parser.parse_args()

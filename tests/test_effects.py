@@ -13,9 +13,7 @@ from ncg_training.effects import closed_form_psm, drl, graph_effects, psm, taxon
 from ncg_training.effects.logistic import LogisticSolver
 
 # The benchmark holds the confounded data and the per-edge reference.
-spec = importlib.util.spec_from_file_location(
-    "benchmark", Path(__file__).parents[1] / "benchmarks/effects.py"
-)
+spec = importlib.util.spec_from_file_location("benchmark", Path(__file__).parents[1] / "benchmarks/effects.py")
 benchmark = importlib.util.module_from_spec(spec)
 spec.loader.exec_module(benchmark)
 

@@ -77,9 +77,7 @@ class LogisticSolver:
 
             if unsolved.float().mean() < 0.75:
                 solved[active] = coefficients
-                active, weights, positives, logits = (
-                    x[unsolved] for x in (active, weights, positives, logits)
-                )
+                active, weights, positives, logits = (x[unsolved] for x in (active, weights, positives, logits))
                 state = coefficients, direction, last_gradient, last_distance
                 coefficients, direction, last_gradient, last_distance = (x[unsolved] for x in state)
         solved[active] = coefficients
