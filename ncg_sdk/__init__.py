@@ -26,25 +26,31 @@ from ncg_sdk.errors import (
 
 if TYPE_CHECKING:
     from ncg_sdk.classifier import Classifier
+    from ncg_sdk.dialogue import Dialogue
     from ncg_sdk.graph import Concept, Graph
     from ncg_sdk.model import Model, load
-    from ncg_sdk.prediction import Label, Message, Prediction, State, Step
+    from ncg_sdk.options import Options
+    from ncg_sdk.prediction import BackedOff, Label, Message, Prediction, Question, State, Step
 
 # These load on first use, so that a local prediction never imports gRPC, nor a client onnxruntime.
 _LAZY = {
     "classifier": ["Classifier"],
+    "dialogue": ["Dialogue"],
     "graph": ["Concept", "Graph"],
     "model": ["Model", "load"],
-    "prediction": ["Label", "Message", "Prediction", "State", "Step"],
+    "options": ["Options"],
+    "prediction": ["BackedOff", "Label", "Message", "Prediction", "Question", "State", "Step"],
 }
 
 __all__ = [
+    "BackedOff",
     "BundleError",
     "Classifier",
     "Concept",
     "ConceptError",
     "ConflictError",
     "DeviceError",
+    "Dialogue",
     "Graph",
     "GraphError",
     "ImageError",
@@ -53,7 +59,9 @@ __all__ = [
     "Message",
     "Model",
     "NcgError",
+    "Options",
     "Prediction",
+    "Question",
     "State",
     "Step",
     "load",

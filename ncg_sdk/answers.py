@@ -1,40 +1,58 @@
 """From the reasoner's arrays to a prediction that a person can read."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from ncg_sdk.arrays import Indices
+from ncg_sdk.backing_off import back_off
+from ncg_sdk.beliefs import Beliefs, Taxonomy
 from ncg_sdk.bundle import Bundle
 from ncg_sdk.interventions import Statements, excluded_labels, hard
 from ncg_sdk.names import listing
-from ncg_sdk.prediction import Label, Message, State, Step
+from ncg_sdk.options import Query
+from ncg_sdk.prediction import BackedOff, Label, Message, Question, State, Step
+from ncg_sdk.questions import suggest
 from ncg_sdk.runtime import Reasoning
 
 # Below this probability, the image speaks strongly against a statement.
 SURPRISING = 0.01
 
 
-@dataclass(frozen=True)
 class Answer:
     """One image, reasoned about `before` and `after` the statements."""
 
-    bundle: Bundle
-    statements: Statements
-    before: Reasoning
-    after: Reasoning
+    def __init__(self, bundle: Bundle, taxonomy: Taxonomy, query: Query, before: Reasoning, after: Reasoning) -> None:
+        self.bundle, self.query, self.before, self.after = bundle, query, before, after
+        self.statements, self.options = query.statements, query.options
+        self.beliefs_before = Beliefs(taxonomy, before.probabilities)
+        self.beliefs = Beliefs(taxonomy, after.probabilities) if self.statements else self.beliefs_before
 
-    def labels(self, top: int) -> tuple[Label, ...]:
-        return self._ranked(self.after, hard(self.statements), top)
+    def labels(self) -> tuple[Label, ...]:
+        return self.beliefs.likeliest(self._allowed(hard(self.statements)), self.options.top)
 
-    def labels_before(self, top: int) -> tuple[Label, ...]:
-        return self._ranked(self.before, {}, top)
+    def labels_before(self) -> tuple[Label, ...]:
+        return self.beliefs_before.likeliest(self._allowed({}), self.options.top)
+
+    def questions(self) -> tuple[Question, ...]:
+        if not self.options.questions:
+            return ()
+        return suggest(
+            self.beliefs, self.statements, self.query.askable, self.options.reliability, self.options.questions
+        )
+
+    def backed_off(self) -> BackedOff | None:
+        return None if self.options.confidence is None else back_off(self.beliefs, self.options.confidence)
+
+    def concepts(self) -> tuple[Label, ...]:
+        return tuple(map(self.beliefs.concept, self.query.chosen))
 
     def trace(self) -> tuple[Step, ...]:
         graph = self.bundle.graph
+        if self.options.trace != "default":
+            return tuple(map(self._step, range(len(graph.concepts)))) if self.options.trace == "all" else ()
         was, now = (int(graph.label_nodes[run.probabilities.argmax()]) for run in (self.before, self.after))
-        return tuple(self._step(node) for node in sorted({*graph.lineage(now), *self.statements, was}))
+        return tuple(map(self._step, sorted({*graph.lineage(now), *self.statements, was})))
 
     def warnings(self) -> tuple[str, ...]:
         graph, certain = self.bundle.graph, hard(self.statements)
@@ -58,18 +76,12 @@ class Answer:
             allowed[excluded_labels(self.bundle.graph, node, value)] = False
         return np.flatnonzero(allowed)
 
-    def _ranked(self, run: Reasoning, certain: Statements, top: int) -> tuple[Label, ...]:
-        graph, allowed = self.bundle.graph, self._allowed(certain)
-        best = allowed[np.argsort(-run.probabilities[allowed], kind="stable")[:top]]
-        concepts = [graph.concepts[node] for node in graph.label_nodes[best]]
-        return tuple(Label(c.id, c.name, p) for c, p in zip(concepts, run.probabilities[best].tolist(), strict=True))
-
     def _step(self, node: int) -> Step:
-        concept, before = self.bundle.graph.concepts[node], self._state(self.before, node)
-        after = self._state(self.after, node) if self.statements else before
+        concept, before = self.bundle.graph.concepts[node], self._state(self.before, self.beliefs_before, node)
+        after = self._state(self.after, self.beliefs, node) if self.statements else before
         return Step(concept.id, concept.name, self.statements.get(node), before, after)
 
-    def _state(self, run: Reasoning, node: int) -> State:
+    def _state(self, run: Reasoning, beliefs: Beliefs, node: int) -> State:
         graph = self.bundle.graph
         messages = tuple(
             Message(
@@ -85,5 +97,5 @@ class Answer:
             messages=messages,
             value=float(run.values[node]),
             score=(1 + math.tanh(run.logits[node] / 2)) / 2,  # The sigmoid, in a form that cannot overflow.
-            probability=min(1.0, float(run.probabilities[graph.labels_under(node)].sum(dtype=np.float64))),
+            probability=float(beliefs.concepts[node]),
         )

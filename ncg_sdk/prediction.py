@@ -1,12 +1,14 @@
 """What a prediction says. `--json`, the Python API and gRPC all carry these fields."""
 
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 
 class Label(msgspec.Struct, frozen=True):
+    """A label, or any other concept, with its probability."""
+
     id: str
     name: str
     probability: float
@@ -45,6 +47,38 @@ class Step(msgspec.Struct, frozen=True):
     after: State
 
 
+class Question(msgspec.Struct, frozen=True):
+    """A concept worth asking about. To answer, add it to `do` with the value `yes` or `no`, or 0.5 if not sure.
+
+    `information` is what the answer is expected to tell of the label, in bits. `examples` names the likeliest
+    labels below the concept, for a person to whom its name means little.
+    """
+
+    id: str
+    name: str
+    probability: float
+    information: float
+    yes: float
+    no: float
+    examples: tuple[str, ...]
+
+
+class BackedOff(msgspec.Struct, frozen=True):
+    """The most specific concept whose probability reaches `confidence`, and its likeliest labels.
+
+    It `stopped` at a label, or above a split that it cannot call. Where the graph has several roots
+    it may reach nothing, and then has no `id` or `name`. `reason` says the same in a sentence.
+    """
+
+    id: str | None
+    name: str | None
+    probability: float
+    confidence: float
+    stopped: Literal["label", "split", "nothing"]
+    reason: str
+    candidates: tuple[Label, ...]
+
+
 @dataclass(frozen=True)
 class Prediction:
     """The best answer that agrees with the interventions, and why.
@@ -52,6 +86,11 @@ class Prediction:
     `labels` are best first and leave out those that were ruled out; `labels_before` are the answer
     without interventions. `do` has the interventions by concept id. `trace` runs from general to specific
     and holds the top label, its ancestors, the concepts in `do` and the top label before.
+
+    `questions`, `backed_off` and `concepts` are what the options of those names (and `confidence`) asked for.
+    `unfamiliar` says that the image is unlike any label's; `familiarity` is the share of known images that
+    look less familiar. Both are None where the bundle has no data to judge by. `calibrated` says whether the
+    probabilities were fitted to labelled images.
     """
 
     image: str | None
@@ -61,6 +100,12 @@ class Prediction:
     warnings: tuple[str, ...]
     trace: tuple[Step, ...]
     bundle: str
+    questions: tuple[Question, ...] = ()
+    backed_off: BackedOff | None = None
+    concepts: tuple[Label, ...] = ()
+    unfamiliar: bool | None = None
+    familiarity: float | None = None
+    calibrated: bool = False
     # What `intervene` needs in place of the image. Only the classifier that made it knows what it is.
     memory: Any = field(default=None, repr=False, compare=False)
 

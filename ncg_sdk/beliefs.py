@@ -1,0 +1,51 @@
+"""From the probabilities of labels to those of every concept."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ncg_sdk.arrays import Floats, Indices
+from ncg_sdk.graph import Graph
+from ncg_sdk.prediction import Label
+
+Doubles = NDArray[np.float64]
+
+
+class Taxonomy:
+    """What questions and backing off need of a graph, worked out once.
+
+    `sizes` counts the labels at or below each concept. Concepts with exactly the same labels share a `kind`.
+    """
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self._concepts, self._labels = np.ascontiguousarray(graph.membership.T)
+        self.sizes: Indices = np.bincount(self._concepts)
+        first: dict[bytes, int] = {}
+        self.kind: Indices = np.array(
+            [first.setdefault(graph.labels_under(node).tobytes(), node) for node in range(len(graph.concepts))]
+        )
+
+    def sum_up(self, labels: Floats) -> Doubles:
+        """`[labels]` to `[concepts]`. The terms are added in one order, so rounding never puts a child on top."""
+        return np.minimum(np.bincount(self._concepts, labels[self._labels]), 1.0)
+
+
+class Beliefs:
+    """How probable each label and each concept is, for one image and what has been said of it."""
+
+    def __init__(self, taxonomy: Taxonomy, labels: Floats) -> None:
+        self.taxonomy, self.graph = taxonomy, taxonomy.graph
+        self.labels, self.concepts = labels, taxonomy.sum_up(labels)
+
+    def concept(self, node: int) -> Label:
+        concept = self.graph.concepts[node]
+        return Label(concept.id, concept.name, float(self.concepts[node]))
+
+    def likeliest(self, among: Indices, most: int) -> tuple[Label, ...]:
+        """The best of some labels, given by their positions."""
+        if most < len(among):  # Sorting a thousand labels would take a tenth of the whole answer's time.
+            probabilities = self.labels[among]
+            among = among[probabilities >= np.partition(probabilities, -most)[-most]]
+        best = among[np.argsort(-self.labels[among], kind="stable")[:most]]
+        concepts = [self.graph.concepts[node] for node in self.graph.label_nodes[best]]
+        return tuple(Label(c.id, c.name, p) for c, p in zip(concepts, self.labels[best].tolist(), strict=True))

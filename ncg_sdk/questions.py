@@ -1,0 +1,73 @@
+"""Choosing what to ask: the concepts whose answers are expected to tell most about the label."""
+
+import numpy as np
+
+from ncg_sdk.arrays import Flags
+from ncg_sdk.beliefs import Beliefs, Doubles
+from ncg_sdk.interventions import Statements
+from ncg_sdk.prediction import Question
+
+NOT_SURE = 0.5
+# A reliable answer that is 99.9% foreseen is worth about this many bits.
+LEAST_INFORMATION = 0.01
+_EXAMPLES = 3
+
+
+def suggest(
+    beliefs: Beliefs, statements: Statements, askable: Flags, reliability: float, most: int
+) -> tuple[Question, ...]:
+    questions = []
+    for node in worth_asking(beliefs, statements, askable, reliability, most):
+        concept = beliefs.concept(node)
+        below = beliefs.likeliest(beliefs.graph.labels_under(node), _EXAMPLES)
+        questions.append(
+            Question(
+                concept.id,
+                concept.name,
+                concept.probability,
+                information=float(information(beliefs.concepts[node], reliability)),
+                yes=stated_value(True, reliability),
+                no=stated_value(False, reliability),
+                examples=tuple(label.name for label in below if label.probability > 0 and label.id != concept.id),
+            )
+        )
+    return tuple(questions)
+
+
+def worth_asking(beliefs: Beliefs, statements: Statements, askable: Flags, reliability: float, most: int) -> list[int]:
+    """Concepts, best first. Of those that have the same labels, only the most specific is offered.
+
+    Nor is an answered question asked again in other words: the second answer would be no new evidence.
+    """
+    kind, stated = beliefs.taxonomy.kind, list(statements)
+    spent = np.zeros(len(kind), dtype=bool)
+    spent[kind[[node for node in stated if statements[node] != NOT_SURE]]] = True
+    is_open = askable & ~spent[kind]
+    is_open[stated] = False
+    # Whatever the reliability, information rises as the probability nears one half.
+    doubt = np.where(is_open, np.minimum(beliefs.concepts, 1 - beliefs.concepts), 0)
+    best: list[int] = []
+    while len(best) < most:
+        node = len(doubt) - 1 - int(doubt[::-1].argmax())
+        if information(doubt[node], reliability) < LEAST_INFORMATION:
+            break
+        best.append(node)
+        doubt[kind == kind[node]] = 0
+    return best
+
+
+def information(probability: Doubles | float, reliability: float) -> Doubles:
+    """The mutual information, in bits, between the label and an answer that is right with this `reliability`."""
+    says_yes = probability * reliability + (1 - probability) * (1 - reliability)
+    return _entropy(says_yes) - _entropy(reliability)
+
+
+def stated_value(answer: bool | None, reliability: float) -> float:
+    """What to put in `do` for yes, no or not sure. Weighting the labels by it is Bayes' rule."""
+    return NOT_SURE if answer is None else reliability if answer else round(1 - reliability, 12)
+
+
+def _entropy(p: Doubles | float) -> Doubles:
+    tiny = np.finfo(float).tiny
+    bits: Doubles = -p * np.log2(p + tiny) - (1 - p) * np.log2(1 - p + tiny)
+    return bits
