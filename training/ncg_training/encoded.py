@@ -9,7 +9,7 @@ from ncg_sdk.errors import DataError
 from ncg_sdk.graph import Graph
 from ncg_sdk.sessions import Device
 from ncg_training.datasets import Split, label_indices
-from ncg_training.encoders import Encoder
+from ncg_training.encoders import Exported
 from ncg_training.examples import Examples
 from ncg_training.features import extract_features
 from ncg_training.progress import SILENT, Progress
@@ -24,7 +24,7 @@ class Encoded(NamedTuple):
     skipped: int
 
 
-def encode_split(split: Split, graph: Graph, encoder: Encoder, device: Device, progress: Progress = SILENT) -> Encoded:
+def encode_split(split: Split, graph: Graph, encoder: Exported, device: Device, progress: Progress = SILENT) -> Encoded:
     labels = label_indices(graph, split)
     extraction = extract_features(split.paths, encoder, device, progress)
     kept = [position for position in range(len(split.paths)) if position not in extraction.failures]

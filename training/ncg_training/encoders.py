@@ -2,6 +2,8 @@
 
 import shutil
 from functools import cached_property
+from pathlib import Path
+from typing import Protocol
 
 import msgspec
 import torch
@@ -23,6 +25,19 @@ class _Export(msgspec.Struct):
     width: int
     preprocessing: Preprocessing
     files: dict[str, str]
+
+
+class Exported(Protocol):
+    """All that it takes to compute features and to cache them. A bundle has as much."""
+
+    id: str
+    width: int
+    preprocessing: Preprocessing
+    path: Path
+
+
+def encoder_id(file_hashes: dict[str, str], preprocessing: Preprocessing) -> str:
+    return digest([CACHE_VERSION, file_hashes, preprocessing])
 
 
 class Encoder:
@@ -60,7 +75,7 @@ class Encoder:
         with self._progress.step(f"Exporting {self.name} to ONNX"):
             export_module(backbone, {"image": example}, ["features"], self.folder / ENCODER)
         files = {path.name: file_hash(path) for path in sorted(self.folder.iterdir())}
-        id = digest([CACHE_VERSION, files, backbone.preprocessing])
+        id = encoder_id(files, backbone.preprocessing)
         export = _Export(id, backbone(example[:1]).shape[1], backbone.preprocessing, files)
         (self.folder / "export.json").write_bytes(msgspec.json.encode(export))
         return export

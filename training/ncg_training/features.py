@@ -20,7 +20,7 @@ from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
 from ncg_sdk.runtime import ImageEncoder, encode_decodable
 from ncg_sdk.sessions import Device
 from ncg_training.cache import cache_dir
-from ncg_training.encoders import Encoder
+from ncg_training.encoders import Exported
 from ncg_training.progress import SILENT, Progress
 
 # Half precision moves a feature by 0.05%, and halves the disk and memory that training needs.
@@ -62,7 +62,7 @@ class FeatureCache:
 
 def extract_features(
     paths: Sequence[Path],
-    encoder: Encoder,
+    encoder: Exported,
     device: Device = "auto",
     progress: Progress = SILENT,
     variant: Path | None = None,
@@ -97,7 +97,7 @@ def extract_features(
     return Extraction(features, dict(sorted(failures.items())), len(missing))
 
 
-def _encode(paths: Sequence[Path], runner: ImageEncoder, encoder: Encoder) -> Iterator[Floats | ImageError]:
+def _encode(paths: Sequence[Path], runner: ImageEncoder, encoder: Exported) -> Iterator[Floats | ImageError]:
     encode = partial(encode_decodable, runner, preprocessing=encoder.preprocessing)
     with closing(Batcher[Path, Floats](encode, runner.streams, runner.batch_size)) as batcher:
         yield from batcher.map(paths)

@@ -1,0 +1,40 @@
+"""The parts of a finished bundle, as training's code takes them."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from ncg_sdk.bundle import ENCODER, WEIGHTS, Bundle
+from ncg_sdk.errors import BundleError
+from ncg_training.encoders import encoder_id
+from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
+
+
+class BundledEncoder:
+    """A bundle's fp32 encoder. It has the id that it had in training, so the two share cached features."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        manifest, weights = bundle.manifest, Path(ENCODER).with_suffix(".data").name
+        hashes = {name: hash for name, hash in sorted(manifest.files.items()) if name in (ENCODER, weights)}
+        self.id = encoder_id(hashes, manifest.preprocessing)
+        self.width, self.preprocessing = manifest.encoder.width, manifest.preprocessing
+        self.path = bundle.path / ENCODER
+
+
+def load_reasoner(bundle: Bundle) -> Reasoner:
+    """The torch model that the bundle's `reasoner.onnx` was exported from."""
+    if WEIGHTS not in bundle.manifest.files:
+        raise BundleError(f"The bundle {bundle.path} has no {WEIGHTS}. Make it again with `ncg train`.")
+    graph, width, state = bundle.graph, bundle.manifest.encoder.width, load_file(bundle.path / WEIGHTS)
+    concepts, heads = state["propagation.scale"].shape
+    propagation = Propagation(graph, state["propagation.edge_weights"], heads, "propagation.update.0.weight" in state)
+    proposer = (
+        LabelProposer(graph, nn.Linear(width, len(graph.labels)))
+        if "proposer.classifier.weight" in state
+        else DenseProposer(torch.ones(1, width), concepts, heads, hidden="proposer.layers.2.weight" in state)
+    )
+    reasoner = Reasoner(graph, proposer, propagation)
+    reasoner.load_state_dict(state)
+    return reasoner.eval().requires_grad_(False)
