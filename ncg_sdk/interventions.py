@@ -78,8 +78,9 @@ def as_arrays(graph: Graph, rows: list[Statements]) -> tuple[Floats, Floats]:
 
 
 def _checked(name: str, value: object) -> float:
-    if not isinstance(value, Real | np.bool_) or not 0 <= (number := float(value)) <= 1:
+    if not isinstance(value, Real | np.bool_) or value < 0 or not value <= 1:
         raise InterventionError(f"{value!r} is not a value for {name!r}. {_VALUES}")
+    number = float(value)
     # In float32, a value this near an end would round to it and become a hard statement.
     return number if number in (0, 1) else min(max(number, 1e-7), 1 - 1e-7)
 

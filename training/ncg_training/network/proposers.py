@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import softplus
 
 from ncg_sdk.graph import Graph
 from ncg_training.network.links import labels_to_broader_labels, labels_to_concepts
@@ -44,6 +45,7 @@ class LabelProposer(nn.Module):
         self.classifier = classifier
         self.sum_up = labels_to_concepts(graph)
         self.sum_narrower = labels_to_broader_labels(graph)
+        self._nesting = 0 if self.sum_narrower is None else int(self.sum_narrower.source.bincount().max())
         self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)
 
     def forward(self, features: Tensor, propagation: Propagation) -> Tensor:
@@ -59,10 +61,12 @@ class LabelProposer(nn.Module):
 
     def _label_logits(self, log_p: Tensor) -> Tensor:
         """The logits from which the readout recovers `log_p`, `[labels, N]`."""
+        logits = _logit(log_p)
         if self.sum_narrower is not None:
-            log_p = log_p - self.sum_narrower(_log_complement(log_p))
-        return log_p - _log_complement(log_p)
+            for _ in range(self._nesting):  # Each pass settles the labels one step further from the leaves.
+                logits = _logit(log_p + self.sum_narrower(softplus(logits)))
+        return logits
 
 
-def _log_complement(log_p: Tensor) -> Tensor:
-    return (1 - log_p.exp().clamp(max=_ALMOST_ONE)).log()
+def _logit(log_p: Tensor) -> Tensor:
+    return log_p - (1 - log_p.exp().clamp(max=_ALMOST_ONE)).log()
