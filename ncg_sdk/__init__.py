@@ -14,14 +14,19 @@ from typing import TYPE_CHECKING
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 from ncg_sdk.errors import (
+    AccessError,
     BundleError,
+    BusyError,
     ConceptError,
     ConflictError,
+    DeadlineError,
     DeviceError,
     GraphError,
     ImageError,
     InterventionError,
     NcgError,
+    ServerError,
+    UnavailableError,
 )
 
 if TYPE_CHECKING:
@@ -31,6 +36,9 @@ if TYPE_CHECKING:
     from ncg_sdk.model import Model, load
     from ncg_sdk.options import Options
     from ncg_sdk.prediction import BackedOff, Label, Message, Prediction, Question, State, Step
+    from ncg_sdk.service.async_client import AsyncClient, connect_async
+    from ncg_sdk.service.client import Client, connect
+    from ncg_sdk.service.connection import Tls
 
 # These load on first use, so that a local prediction never imports gRPC, nor a client onnxruntime.
 _LAZY = {
@@ -40,15 +48,23 @@ _LAZY = {
     "model": ["Model", "load"],
     "options": ["Options"],
     "prediction": ["BackedOff", "Label", "Message", "Prediction", "Question", "State", "Step"],
+    "service.async_client": ["AsyncClient", "connect_async"],
+    "service.client": ["Client", "connect"],
+    "service.connection": ["Tls"],
 }
 
 __all__ = [
+    "AccessError",
+    "AsyncClient",
     "BackedOff",
     "BundleError",
+    "BusyError",
     "Classifier",
+    "Client",
     "Concept",
     "ConceptError",
     "ConflictError",
+    "DeadlineError",
     "DeviceError",
     "Dialogue",
     "Graph",
@@ -62,8 +78,13 @@ __all__ = [
     "Options",
     "Prediction",
     "Question",
+    "ServerError",
     "State",
     "Step",
+    "Tls",
+    "UnavailableError",
+    "connect",
+    "connect_async",
     "load",
 ]
 

@@ -2,7 +2,8 @@
 
 import math
 import threading
-from collections import deque
+import time
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
@@ -16,22 +17,27 @@ Result = TypeVar("Result")
 class Batcher(Generic[Item, Result]):
     """Each free worker takes its share of what is waiting, so batches form under load and nothing waits for one.
 
-    `process` gives a result or an error for each item. An item cancelled in time is never processed.
+    `process` gives a result or an error for each item. An item cancelled in time is dropped at once, unprocessed.
     """
 
     def __init__(
         self, process: Callable[[list[Item]], Sequence[Result | Exception]], workers: int, batch_size: int
     ) -> None:
+        self.on_wait: Callable[[float], None] = lambda seconds: None  # Told how long each item waited.
         self._process, self._workers, self._batch_size = process, workers, batch_size
-        self._waiting: deque[tuple[Item, Future[Result]]] = deque()
+        self._waiting: OrderedDict[Future[Result], tuple[Item, float]] = OrderedDict()
+        self._working = 0
         self._lock = threading.Lock()
         self._pool = ThreadPoolExecutor(workers, "ncg-batch")
 
     def submit(self, item: Item) -> Future[Result]:
         future: Future[Result] = Future()
+        future.add_done_callback(self._forget)
         with self._lock:
-            self._pool.submit(self._run_share)  # One turn for each item, so that none is left behind.
-            self._waiting.append((item, future))
+            if self._working < self._workers:
+                self._pool.submit(self._work)
+                self._working += 1
+            self._waiting[future] = (item, time.perf_counter())
         return future
 
     def map(self, items: Iterable[Item]) -> Iterator[Result | ImageError]:
@@ -42,22 +48,36 @@ class Batcher(Generic[Item, Result]):
         """Finish what was submitted, then stop the workers."""
         self._pool.shutdown()
 
-    def _run_share(self) -> None:
+    def _forget(self, future: Future[Result]) -> None:
+        if future.cancelled():
+            with self._lock:
+                self._waiting.pop(future, None)
+
+    def _work(self) -> None:
+        while batch := self._take_share():
+            try:
+                results = self._process(list(batch.values()))
+            except Exception as error:
+                results = [error] * len(batch)
+            for future, result in zip(batch, results, strict=True):
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+
+    def _take_share(self) -> dict[Future[Result], Item]:
+        """Empty only when nothing waits, and the worker then retires."""
+        batch: dict[Future[Result], Item] = {}
         with self._lock:
             share = min(self._batch_size, math.ceil(len(self._waiting) / self._workers))
-            taken = [self._waiting.popleft() for _ in range(share)]
-        batch = [(item, future) for item, future in taken if future.set_running_or_notify_cancel()]
-        if not batch:
-            return
-        try:
-            results = self._process([item for item, _ in batch])
-        except Exception as error:
-            results = [error] * len(batch)
-        for (_, future), result in zip(batch, results, strict=True):
-            if isinstance(result, Exception):
-                future.set_exception(result)
-            else:
-                future.set_result(result)
+            while self._waiting and len(batch) < share:
+                future, (item, submitted) = self._waiting.popitem(last=False)
+                if future.set_running_or_notify_cancel():
+                    batch[future] = item
+                    self.on_wait(time.perf_counter() - submitted)
+            if not batch:
+                self._working -= 1
+        return batch
 
 
 def in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result | ImageError]:

@@ -51,6 +51,48 @@ class DeviceError(NcgError):
     status = "FAILED_PRECONDITION"
 
 
+class ListenError(NcgError):
+    """A server cannot, or must not, listen where it was asked to."""
+
+    status = "FAILED_PRECONDITION"
+
+
+class AccessError(NcgError):
+    """A token or a certificate is missing, unusable or wrong."""
+
+    status = "UNAUTHENTICATED"
+
+
+class HandleError(NcgError):
+    """A server does not know a handle. Our clients answer this by sending the image again."""
+
+    status = "NOT_FOUND"
+
+
+class ServerError(NcgError):
+    """A server gave no answer, through no fault of the request."""
+
+    status = "INTERNAL"
+
+
+class BusyError(ServerError):
+    """A server's queue is full."""
+
+    status = "RESOURCE_EXHAUSTED"
+
+
+class UnavailableError(ServerError):
+    """No server can be reached, or it is stopping."""
+
+    status = "UNAVAILABLE"
+
+
+class DeadlineError(ServerError):
+    """The time allowed for a call ran out."""
+
+    status = "DEADLINE_EXCEEDED"
+
+
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, short enough to quote in one of ours."""
     lines = str(error).strip().splitlines()

@@ -66,3 +66,12 @@ def default_bundle(tmp_path_factory):
 def default_model(default_bundle):
     with ncg_sdk.load(default_bundle) as model:
         yield model
+
+
+@pytest.fixture(scope="session")
+def colour_server(colour_bundle):
+    """`ncg serve` on the colour bundle, for tests that leave it as they found it."""
+    from servers import Server
+
+    with Server(colour_bundle) as server:
+        yield server

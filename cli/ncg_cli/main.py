@@ -7,6 +7,8 @@ import typer
 from ncg_cli import graph
 from ncg_cli.inspect import inspect
 from ncg_cli.predict import predict
+from ncg_cli.reproduce import reproduce
+from ncg_cli.serve import serve
 from ncg_cli.train import train
 
 app = typer.Typer(
@@ -16,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, predict, inspect):
+for command in (train, predict, serve, inspect, reproduce):
     app.command()(command)
 app.add_typer(graph.app, name="graph")
 

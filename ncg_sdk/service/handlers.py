@@ -1,0 +1,133 @@
+"""What happens to every call: it is admitted, read, answered, and accounted for."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import DecodeError, Message
+
+from ncg_sdk.errors import BusyError, DeadlineError, NcgError, ServerError
+from ncg_sdk.service import metrics, wire
+from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.capacity import Capacity
+from ncg_sdk.service.logs import log
+from ncg_sdk.service.security import Token
+from ncg_sdk.service.servicer import Servicer
+
+Request = TypeVar("Request", bound=Message)
+Context = Any  # grpc.aio.ServicerContext
+
+_MOST_CALLS = 1024
+_MOST_STREAMS = 16
+_MOST_UPLOADS = 16  # For each method. A message's size is unknown until all of it is in memory.
+_UPLOAD_SECONDS = 60
+
+_RECEIVE = metrics.STAGE_SECONDS.labels("receive")
+
+
+class Handlers:
+    """Unary methods are served as client streams. The wire is the same, and a call can be refused unread."""
+
+    def __init__(self, servicer: Servicer, token: Token) -> None:
+        self._servicer, self._token = servicer, token
+        self.calls = Capacity("calls", _MOST_CALLS + servicer.images.most)
+        self._streams = Capacity("streams", _MOST_STREAMS)
+
+    def add_to(self, server: grpc.aio.Server) -> None:
+        servicer, one, many = (
+            self._servicer,
+            grpc.stream_unary_rpc_method_handler,
+            grpc.stream_stream_rpc_method_handler,
+        )
+        methods = {
+            "Predict": (one, self._unary(pb.PredictRequest, servicer.answer, needs=servicer.images)),
+            "Intervene": (one, self._unary(pb.InterveneRequest, servicer.answer)),
+            "PredictBatch": (one, self._unary(pb.PredictBatchRequest, servicer.answer_batch, needs=servicer.images)),
+            "InterveneBatch": (one, self._unary(pb.InterveneBatchRequest, servicer.answer_batch)),
+            "PredictStream": (many, self._stream),
+            "Describe": (one, self._unary(pb.DescribeRequest, servicer.describe)),
+        }
+        handlers: dict[str, Any] = {
+            name: shape(partial(self._call, name, serve)) for name, (shape, serve) in methods.items()
+        }
+        server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)])
+
+    async def _call(
+        self, method: str, serve: Callable[[Context], Awaitable[bytes | None]], _: object, context: Context
+    ) -> bytes | None:
+        started = time.perf_counter()
+        try:
+            self._token.check(context.invocation_metadata())
+            with self.calls.hold():
+                reply = await serve(context)
+        except asyncio.CancelledError:
+            _record(method, "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED", started)
+            raise
+        except Exception as error:
+            await _fail(method, error, started, context)
+        _record(method, "OK", started)
+        return reply
+
+    def _unary(
+        self, kind: type[Request], answer: Callable[[Request], Awaitable[Message]], needs: Capacity | None = None
+    ) -> Callable[[Context], Awaitable[bytes]]:
+        uploads = asyncio.Semaphore(_MOST_UPLOADS)
+
+        async def serve(context: Context) -> bytes:
+            async with uploads:
+                if needs:
+                    needs.check()
+                request = await _read_only_request(kind, context)
+            return (await answer(request)).SerializeToString()
+
+        return serve
+
+    async def _stream(self, context: Context) -> None:
+        with self._streams.hold():
+            await self._servicer.answer_stream(
+                partial(_read, pb.PredictRequest, context), lambda result: context.write(result.SerializeToString())
+            )
+
+
+async def _read(kind: type[Request], context: Context) -> Request | None:
+    data = await context.read()
+    try:
+        return kind.FromString(data) if isinstance(data, bytes) else None
+    except DecodeError:
+        raise NcgError(f"The message is not a {kind.DESCRIPTOR.full_name}. Build it from ncg.proto.") from None
+
+
+async def _read_only_request(kind: type[Request], context: Context) -> Request:
+    try:
+        with _RECEIVE.time():
+            async with asyncio.timeout(_UPLOAD_SECONDS):
+                request = await _read(kind, context)
+    except TimeoutError:
+        raise DeadlineError(f"The request took over {_UPLOAD_SECONDS} s to arrive. Send a smaller image.") from None
+    if request is None:
+        raise NcgError(f"The call ended without a message. Send one {kind.DESCRIPTOR.full_name}.")
+    return request
+
+
+async def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
+    if isinstance(cause, NcgError):
+        error = cause
+    else:
+        log(logging.ERROR, "fault", cause, method=method)
+        error = ServerError("The server failed on this request. Its log has the details.")
+    packed = wire.pack_error(error)
+    # A line for each refusal would add to the overload that it reports.
+    _record(method, error.status, started, logging.DEBUG if isinstance(error, BusyError) else logging.INFO, packed.kind)
+    await context.abort(wire.status_of(error), packed.message, ((wire.KIND_TRAILER, packed.kind),))
+
+
+def _record(method: str, code: str, started: float, level: int = logging.DEBUG, kind: str | None = None) -> None:
+    seconds = time.perf_counter() - started
+    metrics.CALLS.labels(method, code).inc()
+    if code == "OK":
+        metrics.CALL_SECONDS.labels(method).observe(seconds)
+    log(level, "call", method=method, code=code, kind=kind, ms=round(seconds * 1000, 2))
