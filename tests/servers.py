@@ -5,9 +5,11 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 
 import grpc
@@ -96,3 +98,36 @@ def point(link, bundle):
     link.with_name("next").symlink_to(Path(bundle).resolve())
     link.with_name("next").replace(link)
     return link
+
+
+class GatedServer(Server):
+    """A server whose encoder can be held still. See gated_ncg.py."""
+
+    def __init__(self, bundle, gate, *options):
+        self.gate = gate
+        command = (sys.executable, Path(__file__).with_name("gated_ncg.py"))
+        super().__init__(bundle, *options, command=command, env={"GATE": str(gate)})
+
+    @contextmanager
+    def stalled(self, request):
+        """The encoder is busy with `request` until the block ends. Gives that call's future."""
+        (self.gate / "shut").touch()
+        try:
+            call = self.stub.Predict.future(request)
+            wait_until((self.gate / "reached").exists)
+            yield call
+        finally:
+            (self.gate / "shut").unlink()
+            (self.gate / "reached").unlink(missing_ok=True)
+
+    def holds(self, images):
+        wait_until(lambda: self.metric("ncg_queue", of="images") == images)
+
+
+def refusal(method, request, **options):
+    """The code and the message of a call that must fail."""
+    try:
+        method(request, timeout=PATIENCE, **options)
+    except grpc.RpcError as error:
+        return error.code().name, error.details()
+    raise AssertionError("The call succeeded.")

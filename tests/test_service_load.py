@@ -1,0 +1,142 @@
+"""Queueing, shedding and cancelling, with the encoder held still so that nothing depends on timing."""
+
+import asyncio
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import ncg_sdk
+from helpers import COLOURS, ROOT, paint
+from ncg_sdk.service import ncg_pb2 as pb
+from servers import PATIENCE, GatedServer, refusal, wait_until
+
+PHOTO = paint((200, 20, 60), 300)
+REQUEST = pb.PredictRequest(image=PHOTO)
+NAMES = [place.rpartition("/")[2] for place in COLOURS]
+QUEUE, HANDLES = 5, 8
+
+
+@pytest.fixture(scope="module")
+def server(colour_bundle, tmp_path_factory):
+    limits = ["--queue", QUEUE, "--queue-mib", 1, "--handles", HANDLES]
+    with GatedServer(colour_bundle, tmp_path_factory.mktemp("gate"), *limits) as server:
+        yield server
+
+
+def fill(server):
+    calls = [server.stub.Predict.future(pb.PredictRequest(image=PHOTO, do={name: 1})) for name in NAMES[: QUEUE - 1]]
+    server.holds(QUEUE)
+    return calls
+
+
+def test_a_lone_image_starts_at_once_and_those_behind_it_share_a_batch(server):
+    batches = server.metric("ncg_batch_size_count")
+    with server.stalled(REQUEST):
+        calls = fill(server)
+    assert [call.result().labels[0].name for call in calls] == NAMES[: QUEUE - 1]
+    assert server.metric("ncg_batch_size_count") == batches + 2
+
+
+def test_a_full_queue_sheds_images_and_still_answers_handles(server):
+    handle = server.stub.Predict(REQUEST).handle
+    shed = server.metric("ncg_calls_total", code="RESOURCE_EXHAUSTED")
+    with server.stalled(REQUEST):
+        calls = fill(server)
+        assert refusal(server.stub.Predict, REQUEST)[0] == "RESOURCE_EXHAUSTED"
+        assert refusal(server.stub.Intervene, pb.InterveneRequest(image=PHOTO))[0] == "RESOURCE_EXHAUSTED"
+        again = server.stub.Intervene(pb.InterveneRequest(handle=handle, do={"navy": 1}), timeout=PATIENCE)
+        assert again.labels[0].name == "navy"
+    assert all(call.result().labels for call in calls)
+    assert server.metric("ncg_calls_total", code="RESOURCE_EXHAUSTED") == shed + 2
+
+
+def test_the_queue_is_bounded_in_bytes(server):
+    heavy = pb.PredictRequest(image=PHOTO.ljust(600_000, b"\0"))
+    with server.stalled(heavy) as first:
+        assert refusal(server.stub.Predict, heavy)[0] == "RESOURCE_EXHAUSTED"
+        light = server.stub.Predict.future(REQUEST)
+        server.holds(2)
+    assert first.result().labels == light.result().labels
+    assert server.stub.Predict(pb.PredictRequest(image=PHOTO.ljust(2**21, b"\0"))).labels, "alone, any size fits"
+
+
+def test_cancelled_and_expired_requests_never_reach_the_encoder(server):
+    encoded = server.metric("ncg_batch_size_sum")
+
+    async def abandon():
+        async with ncg_sdk.connect_async(server.address) as client:
+            task = asyncio.create_task(client.predict(PHOTO))
+            await asyncio.to_thread(server.holds, 2)
+            task.cancel()
+            await asyncio.to_thread(server.holds, 1)
+
+    with server.stalled(REQUEST):
+        asyncio.run(abandon())
+        with ncg_sdk.connect(server.address, timeout=0.3) as client, pytest.raises(ncg_sdk.DeadlineError):
+            client.predict(PHOTO)
+        stream = server.stub.PredictStream(iter([REQUEST] * 3))
+        wait_until(lambda: server.metric("ncg_queue", of="streams") and server.metric("ncg_queue", of="images") == 2)
+        stream.cancel()
+        server.holds(1)
+    server.stub.Predict(REQUEST)  # Whatever was still queued would have gone first.
+    assert server.metric("ncg_batch_size_sum") == encoded + 2
+
+
+def test_a_client_waits_out_a_full_queue_unless_told_not_to(server):
+    with ncg_sdk.connect(server.address) as patient, ThreadPoolExecutor() as pool:
+        with server.stalled(REQUEST):
+            calls = fill(server)
+            with ncg_sdk.connect(server.address, wait_if_busy=False) as hasty, pytest.raises(ncg_sdk.BusyError):
+                hasty.predict(PHOTO)
+            shed = server.metric("ncg_calls_total", code="RESOURCE_EXHAUSTED")
+            waiting = pool.submit(patient.predict, PHOTO, {"navy": 1})
+            wait_until(lambda: server.metric("ncg_calls_total", code="RESOURCE_EXHAUSTED") > shed + 1)
+        assert waiting.result().labels[0].name == "navy"
+    assert all(call.result().labels for call in calls)
+
+
+def test_a_stream_slows_down_where_a_call_is_refused(server):
+    requests = [pb.PredictRequest(image=PHOTO, do={name: 1}) for name in NAMES * 5]
+    with server.stalled(REQUEST):
+        calls = fill(server)
+        results = server.stub.PredictStream(iter(requests), timeout=PATIENCE)
+        wait_until(lambda: server.metric("ncg_queue", of="streams"))
+    assert [result.prediction.labels[0].name for result in results] == NAMES * 5
+    assert all(call.result().labels for call in calls)
+
+
+def test_the_least_recently_used_handle_is_crowded_out(server):
+    used, unused, *_ = [server.stub.Predict(REQUEST).handle for _ in range(HANDLES)]
+    server.stub.Intervene(pb.InterveneRequest(handle=used))
+    server.stub.Predict(REQUEST)
+    assert refusal(server.stub.Intervene, pb.InterveneRequest(handle=unused))[0] == "NOT_FOUND"
+    assert server.stub.Intervene(pb.InterveneRequest(handle=used)).labels
+    assert server.metric("ncg_handles") == HANDLES
+
+
+def test_a_fault_is_internal_and_logged_and_the_server_goes_on(server):
+    (server.gate / "broken").touch()
+    code, message = refusal(server.stub.Predict, REQUEST)
+    (server.gate / "broken").unlink()
+    assert (code, "broken" in message) == ("INTERNAL", False)
+    assert "The encoder is broken." in server.events("fault")[0]["traceback"]
+    assert server.stub.Predict(REQUEST).labels
+
+
+def test_every_stage_is_timed(server):
+    def counts():
+        stages = ("receive", "queue", "decode", "encode", "reason")
+        return [server.metric("ncg_stage_seconds_count", stage=stage) for stage in stages]
+
+    server.holds(0)
+    before = counts()
+    server.stub.Predict(REQUEST)
+    assert counts() == [count + 1 for count in before]
+
+
+def test_a_short_soak(colour_bundle):
+    soak = [sys.executable, ROOT / "benchmarks" / "soak.py", "--bundle", colour_bundle, "--requests", "500"]
+    run = subprocess.run(soak, capture_output=True, text=True, check=False)
+    assert run.returncode == 0, run.stdout + run.stderr
