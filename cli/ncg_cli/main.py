@@ -5,11 +5,13 @@ import sys
 import typer
 
 from ncg_cli import graph
+from ncg_cli.explain import explain
 from ncg_cli.inspect import inspect
 from ncg_cli.predict import predict
 from ncg_cli.reproduce import reproduce
 from ncg_cli.serve import serve
 from ncg_cli.train import train
+from ncg_cli.ui import ui
 
 app = typer.Typer(
     help="Image classifiers that can be told things.",
@@ -18,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, predict, serve, inspect, reproduce):
+for command in (train, predict, explain, ui, serve, inspect, reproduce):
     app.command()(command)
 app.add_typer(graph.app, name="graph")
 

@@ -1,0 +1,79 @@
+"""A prediction in words, for the pictures and the page alike."""
+
+import re
+from typing import Literal, NamedTuple
+
+from ncg_sdk.prediction import Prediction, Question, Step
+
+# What XML cannot hold, and what would reorder the text around it.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+class Note(NamedTuple):
+    tone: Literal["plain", "warning"]
+    text: str
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def percent(fraction: float) -> str:
+    """Never 0% or 100% for what is merely close to it."""
+    if fraction == 0 or fraction > 1 - 1e-6:
+        return f"{fraction:.0%}"
+    if 1e-3 <= fraction <= 0.999:
+        return f"{fraction:.1%}"
+    return "<0.1%" if fraction < 0.5 else ">99.9%"
+
+
+def verdict(value: float) -> Literal["true", "false", "unsure"]:
+    return "true" if value == 1 else "false" if value == 0 else "unsure"
+
+
+def stated(value: float) -> str:
+    """What an intervention says of its concept."""
+    return "not sure" if value == 0.5 else f"{100 * value:.3g}% sure" if 0 < value < 1 else verdict(value)
+
+
+def addition(step: Step) -> list[tuple[str, str]]:
+    """The terms of a concept's value after the interventions, each with its figure, and then their sum."""
+    state, fixed = step.after, step.do in (0, 1)
+    messages = [
+        (f"from {message.name} (weight {message.weight:.2f})", "cut" if fixed else f"{message.value:+.2f}")
+        for message in state.messages
+    ]
+    own = ("fixed at" if fixed else "own evidence", f"{state.evidence:+.2f}")
+    return [own, *messages, (f"value (score {state.score:.2f})", f"{state.value:+.2f}")]
+
+
+def is_confident(prediction: Prediction) -> bool:
+    return prediction.backed_off is not None and prediction.backed_off.stopped == "label"
+
+
+def open_question(prediction: Prediction) -> Question | None:
+    """The question to put to the reader, unless the answer is confident enough without it."""
+    return prediction.questions[0] if prediction.questions and not is_confident(prediction) else None
+
+
+def notes(prediction: Prediction) -> list[Note]:
+    """What a reader should know beside the top label, the most urgent first."""
+    found = [Note("warning", warning) for warning in prediction.warnings]
+    if prediction.unfamiliar:
+        found.insert(0, Note("warning", "This photo is unfamiliar: it may show none of the labels."))
+    if prediction.do:
+        best, was = prediction.labels[0], prediction.labels_before[0]
+        also = "also " if best.id == was.id else ""
+        found.append(Note("plain", f"The photo alone {also}says {was.name} ({percent(was.probability)})."))
+    if (safe := prediction.backed_off) and not is_confident(prediction):
+        answer = f"Safe answer: {safe.name} ({percent(safe.probability)}). " if safe.name else ""
+        found.append(Note("plain", answer + safe.reason))
+    return found
+
+
+def small_print(prediction: Prediction) -> str:
+    """How far the probabilities and the unfamiliar flag can be trusted."""
+    calibration = f"Probabilities are {'' if prediction.calibrated else 'not '}calibrated."
+    if prediction.unfamiliar is None:
+        return f"{calibration} This bundle has no data to judge unfamiliar photos by."
+    return calibration if prediction.unfamiliar else f"{calibration} The photo looks familiar."

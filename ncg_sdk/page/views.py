@@ -1,0 +1,82 @@
+"""What the page is sent. Every sentence and figure is worded here, so its script only places text.
+
+Concepts go by their index in the graph, which no name can be mistaken for.
+"""
+
+from typing import Any
+
+from ncg_sdk.drawing import wording
+from ncg_sdk.drawing.diagram import draw
+from ncg_sdk.drawing.wording import percent, printable
+from ncg_sdk.graph import Graph
+from ncg_sdk.names import listing, normalise
+from ncg_sdk.prediction import Prediction, Question, Step
+
+Json = dict[str, Any]
+
+MOST_MATCHES = 8
+_MARGIN = 4  # Room for outlines and focus rings.
+
+
+def answer_view(graph: Graph, prediction: Prediction, width: float) -> Json:
+    diagram, question = draw(graph, prediction, width - 2 * _MARGIN), wording.open_question(prediction)
+    labels = [graph.index[label.id] for label in prediction.labels]
+    facts = [graph.index[id] for id in prediction.do]
+    return {
+        "concepts": {node: _concept(prediction.trace[node]) for node in {*diagram.excerpt.steps, *labels, *facts}},
+        "labels": labels,
+        "notes": [{"tone": note.tone, "text": printable(note.text)} for note in wording.notes(prediction)],
+        "smallPrint": wording.small_print(prediction),
+        "question": question and _question(graph, question),
+        "confident": wording.is_confident(prediction),
+        "drawing": diagram.to_svg(_MARGIN),
+    }
+
+
+def matches_view(graph: Graph, typed: str) -> list[Json]:
+    """Concepts for a name that may be half typed or misspelt, each with enough to tell it from its namesakes."""
+    wanted = normalise(typed)
+    ranked = []
+    for node, concept in enumerate(graph.concepts):
+        names = map(normalise, (concept.name, *concept.synonyms, concept.id))
+        if ranks := [
+            (name != wanted, f" {wanted}" not in f" {name}", position > 0, len(name))
+            for position, name in enumerate(names)
+            if wanted in name
+        ]:
+            ranked.append((min(ranks), node))
+    found = [node for _, node in sorted(ranked)] or [
+        graph.index[concept.id] for name in graph.names.suggest(typed) for concept in graph.names.matches(name)
+    ]
+    return [_match(graph, node) for node in list(dict.fromkeys(found))[:MOST_MATCHES]]
+
+
+def _match(graph: Graph, node: int) -> Json:
+    concept = graph.concepts[node]
+    parents = [graph.concepts[parent].name for parent in graph.parents[node]]
+    places = [
+        f"{word} {listing(names, 3)}" for word, names in [("under", parents), ("also", concept.synonyms)] if names
+    ]
+    return {"concept": node, "name": printable(concept.name), "detail": printable("; ".join(places))}
+
+
+def _concept(step: Step) -> Json:
+    return {
+        "name": printable(step.name),
+        "probability": step.after.probability,
+        "percent": percent(step.after.probability),
+        "fact": None if step.do is None else {"verdict": wording.verdict(step.do), "words": wording.stated(step.do)},
+        "addition": [(printable(term), figure) for term, figure in wording.addition(step)],
+    }
+
+
+def _question(graph: Graph, question: Question) -> Json:
+    examples = [name for name in question.examples if name != question.name]
+    such_as = f" For example {listing(examples)}." if examples else ""
+    return {
+        "concept": graph.index[question.id],
+        "name": printable(question.name),
+        "detail": printable(f"{percent(question.probability)} likely.{such_as}"),
+        "yes": question.yes,
+        "no": question.no,
+    }
