@@ -10,6 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from ncg_sdk.errors import BundleError
+from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import FORMAT_VERSION, Manifest, content_id
 
@@ -21,6 +22,7 @@ ENCODER = "encoder.onnx"
 REASONER = "reasoner.onnx"
 MODEL = "model.onnx"
 PROBE = "probe.png"
+FAMILIARITY = "familiarity.npz"
 
 _REPAIR = "Copy the bundle again, or make a new one with `ncg train`."
 
@@ -59,6 +61,9 @@ class Bundle:
         except msgspec.DecodeError as error:
             raise _damaged(folder, EDGES, f"is invalid ({error})") from None
         return cls(folder, manifest, Graph.load(folder / GRAPH), edges)
+
+    def familiarity(self) -> Familiarity | None:
+        return Familiarity.load(self.path / FAMILIARITY) if FAMILIARITY in self.manifest.files else None
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -55,6 +55,13 @@ class Accuracy(msgspec.Struct, frozen=True):
     method: str
 
 
+class Recalibration(msgspec.Struct, frozen=True):
+    """The last `ncg calibrate`: how many images it had, and what it divided the logits by."""
+
+    images: int
+    temperature: float
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int = FORMAT_VERSION
     id: str = ""
@@ -66,6 +73,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     data: DataCounts
     accuracy: Accuracy | None
     calibrated: bool
+    recalibration: Recalibration | None = None
+    familiar_labels: int = 0  # How many labels' looks are known. With none, no image is flagged as unfamiliar.
     files: dict[FileName, str] = {}
 
 

@@ -14,6 +14,7 @@ from ncg_sdk.beliefs import Taxonomy
 from ncg_sdk.bundle import Bundle
 from ncg_sdk.classifier import Classifier
 from ncg_sdk.errors import ImageError, NcgError
+from ncg_sdk.familiarity import is_unfamiliar
 from ncg_sdk.images import ImageInput, image_name
 from ncg_sdk.interventions import Do, Statements, as_arrays
 from ncg_sdk.onnx_runtime import Precision, onnx_runtime
@@ -34,7 +35,7 @@ class Seen(NamedTuple):
 class Model(Classifier):
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
         self.bundle, self.graph, self.runtime = bundle, bundle.graph, runtime
-        self.taxonomy = Taxonomy(bundle.graph)
+        self.taxonomy, self.familiarity = Taxonomy(bundle.graph), bundle.familiarity()
         self._batcher: Batcher[tuple[ImageInput, Query], Prediction] = Batcher(
             self._predict, runtime.encoder.streams, runtime.encoder.batch_size
         )
@@ -98,6 +99,7 @@ class Model(Classifier):
 
     def _write_up(self, seen: Seen, query: Query, before: Reasoning, after: Reasoning) -> Prediction:
         answer = Answer(self.bundle, self.taxonomy, query, before, after)
+        familiarity = self.familiarity(seen.features, before.probabilities) if self.familiarity else None
         return Prediction(
             image=seen.image,
             labels=answer.labels(),
@@ -109,6 +111,8 @@ class Model(Classifier):
             questions=answer.questions(),
             backed_off=answer.backed_off(),
             concepts=answer.concepts(),
+            unfamiliar=is_unfamiliar(familiarity),
+            familiarity=familiarity,
             calibrated=self.bundle.manifest.calibrated,
             memory=seen,
         )

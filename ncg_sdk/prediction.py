@@ -89,8 +89,8 @@ class Prediction:
 
     `questions`, `backed_off` and `concepts` are what the options of those names (and `confidence`) asked for.
     `unfamiliar` says that the image is unlike any label's; `familiarity` is the share of known images that
-    look less familiar. Both are None where the bundle has no data to judge by. `calibrated` says whether the
-    probabilities were fitted to labelled images.
+    look less familiar. Both are None where the bundle has no images of the likeliest label to judge by.
+    `calibrated` says whether the probabilities were fitted to labelled images.
     """
 
     image: str | None

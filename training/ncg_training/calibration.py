@@ -8,6 +8,8 @@ from scipy.optimize import minimize_scalar
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from ncg_training.network import LabelProposer, Reasoner
+
 
 def balanced_loss(logits: Tensor, labels: Tensor) -> float:
     """Cross-entropy in which each label counts the same, however many images it has."""
@@ -27,6 +29,17 @@ def fit_temperature(logits: Tensor, labels: Tensor) -> tuple[float, float]:
 
     log_temperature = minimise(loss, -3, 3)
     return math.exp(log_temperature), loss(log_temperature)
+
+
+@torch.no_grad()
+def cool(model: Reasoner, temperature: float) -> None:
+    """Divide the model's label logits by `temperature`."""
+    if isinstance(model.proposer, LabelProposer):
+        # At the source, so that the scores in a trace are calibrated too.
+        for parameter in model.proposer.classifier.parameters():
+            parameter.div_(temperature)
+    else:
+        model.readout.temperature.mul_(temperature)
 
 
 def minimise(function: Callable[[float], float], low: float, high: float) -> float:

@@ -11,6 +11,7 @@ from safetensors.torch import save
 from ncg_sdk import bundle
 from ncg_sdk.arrays import Floats
 from ncg_sdk.bundle import Edge, file_hash
+from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import Manifest, Variant, content_id
 from ncg_sdk.runtime import Reasoning
@@ -22,13 +23,18 @@ from ncg_training.onnx_files import export_module, join
 
 def write_model(folder: Path, graph: Graph, encoder: Encoder, reasoner: Reasoner) -> None:
     """The graph, the weights, and the ONNX export: encoder, reasoner and the two joined."""
-    reasoner = reasoner.cpu()
     (folder / bundle.GRAPH).write_bytes(graph.to_json())
-    write_edges(folder / bundle.EDGES, graph, reasoner.propagation.edge_weights.detach().numpy())
-    (folder / bundle.WEIGHTS).write_bytes(save(reasoner.state_dict()))
+    write_edges(folder / bundle.EDGES, graph, reasoner.propagation.edge_weights.detach().cpu().numpy())
     for file in encoder.files:
         shutil.copyfile(file, folder / file.name)
-    export_reasoner(reasoner, encoder.width, folder / bundle.REASONER)
+    write_reasoner(folder, reasoner, encoder.width)
+
+
+def write_reasoner(folder: Path, reasoner: Reasoner, width: int) -> None:
+    """Every file that holds the reasoner's weights. The encoder must be in the folder already."""
+    reasoner = reasoner.cpu()
+    (folder / bundle.WEIGHTS).write_bytes(save(reasoner.state_dict()))
+    export_reasoner(reasoner, width, folder / bundle.REASONER)
     join(folder / bundle.ENCODER, folder / bundle.REASONER, folder / bundle.MODEL)
 
 
@@ -54,6 +60,14 @@ def write_variant(folder: Path, earned: Earned) -> Variant:
     Image.fromarray(earned.probe).save(folder / bundle.PROBE)
     (folder / variant.known_answer).write_bytes(msgspec.json.encode([_short(x) for x in earned.known_answer]))
     return variant
+
+
+def write_familiarity(folder: Path, familiarity: Familiarity | None) -> int:
+    """Returns the number of labels that it can judge."""
+    if familiarity is None:
+        return 0
+    familiarity.save(folder / bundle.FAMILIARITY)
+    return int(familiarity.likeness.prototypes.any(axis=1).sum())
 
 
 def seal(folder: Path, manifest: Manifest) -> Manifest:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ncg_sdk.graph import Graph
-from ncg_training.calibration import fit_temperature
+from ncg_training.calibration import cool, fit_temperature
 from ncg_training.effects import Effects
 from ncg_training.examples import Examples
 from ncg_training.fitting import assemble, fit_default, fit_paper
@@ -87,7 +87,7 @@ def learn(
     if trials:
         settings["temperature"], _ = fit_temperature(*held_out_scores(trials))
         for model in {reasoner, *(model for model, _ in trials)}:
-            _cool(model, settings["temperature"])
+            cool(model, settings["temperature"])
     return Learned(reasoner, settings, trials)
 
 
@@ -121,13 +121,3 @@ def _fit_default(
     unseen = torch.where(start.known, offset, -30.0).to(bias.device) * (examples.counts(len(graph.labels)) == 0)
     model.proposer.classifier = as_linear(weight, bias + unseen)
     return model
-
-
-@torch.no_grad()
-def _cool(model: Reasoner, temperature: float) -> None:
-    if isinstance(model.proposer, LabelProposer):
-        # At the source, so that the scores in a trace are calibrated too.
-        for parameter in model.proposer.classifier.parameters():
-            parameter.div_(temperature)
-    else:
-        model.readout.temperature.fill_(temperature)

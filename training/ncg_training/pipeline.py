@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from ncg_sdk.errors import DataError, NcgError
+from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import Accuracy, DataCounts, EdgeWeights, EncoderInfo, Manifest
 from ncg_sdk.names import listing
@@ -17,6 +18,7 @@ from ncg_training.datasets import Dataset, read_dataset
 from ncg_training.effects import Effects, closed_form_psm, graph_effects
 from ncg_training.encoded import encode_split
 from ncg_training.encoders import Encoder
+from ncg_training.familiarity import fit_familiarity
 from ncg_training.graphs import training_graph
 from ncg_training.int8 import Earned, earn_by_measurement, earned_beforehand
 from ncg_training.learning import Learned, Trial, edge_weights, held_out_scores, learn, without_images
@@ -38,6 +40,7 @@ class _Outcome:
     int8: Earned | None
     data: DataCounts
     accuracy: Accuracy | None = None
+    familiarity: Familiarity | None = None
 
 
 def train(
@@ -138,6 +141,7 @@ def _from_images(
         earn_by_measurement(encoder, learned.trials, (val or training).paths, progress),
         DataCounts(len(examples), sum(part.skipped for part in (training, val, test) if part), int(seen.sum())),
         accuracy,
+        fit_familiarity(examples, folds, [trial.reasoner for trial in learned.trials], len(graph.labels)),
     )
 
 
@@ -157,5 +161,6 @@ def _write(folder: Path, graph: Graph, encoder: Encoder, recipe: Recipe, outcome
         data=outcome.data,
         accuracy=outcome.accuracy,
         calibrated=bool(outcome.learned.trials),
+        familiar_labels=export.write_familiarity(folder, outcome.familiarity),
     )
     return export.seal(folder, manifest)
