@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ncg_sdk.arrays import Floats, Indices
+from ncg_sdk.arrays import Flags, Floats, Indices
 from ncg_sdk.graph import Graph
 from ncg_sdk.prediction import Label
 
@@ -25,9 +25,9 @@ class Taxonomy:
             [first.setdefault(graph.labels_under(node).tobytes(), node) for node in range(len(graph.concepts))]
         )
 
-    def sum_up(self, labels: Floats) -> Doubles:
+    def sum_up(self, labels: Floats | Flags) -> Doubles:
         """`[labels]` to `[concepts]`. The terms are added in one order, so rounding never puts a child on top."""
-        return np.minimum(np.bincount(self._concepts, labels[self._labels]), 1.0)
+        return np.asarray(np.bincount(self._concepts, labels[self._labels]), np.float64)
 
 
 class Beliefs:
@@ -35,7 +35,7 @@ class Beliefs:
 
     def __init__(self, taxonomy: Taxonomy, labels: Floats) -> None:
         self.taxonomy, self.graph = taxonomy, taxonomy.graph
-        self.labels, self.concepts = labels, taxonomy.sum_up(labels)
+        self.labels, self.concepts = labels, np.minimum(taxonomy.sum_up(labels), 1.0)
 
     def concept(self, node: int) -> Label:
         concept = self.graph.concepts[node]

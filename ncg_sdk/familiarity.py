@@ -48,14 +48,10 @@ class Familiarity(NamedTuple):
 
     def __call__(self, features: Floats, probabilities: Floats) -> float | None:
         """The share of known images that look less familiar. `probabilities` are those without interventions."""
-        score = self.score(features, probabilities)
-        if score is None:
-            return None
-        return float(np.interp(score, self.known_scores, np.linspace(0, 1, len(self.known_scores))))
-
-    def score(self, features: Floats, probabilities: Floats) -> float | None:
         clues = self.likeness.clues(features, probabilities)
-        return None if clues is None else float(clues @ self.weights)
+        if clues is None:
+            return None
+        return float(np.interp(clues @ self.weights, self.known_scores, np.linspace(0, 1, len(self.known_scores))))
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -5,6 +5,9 @@ import sys
 import typer
 
 from ncg_cli import graph
+from ncg_cli.ask import ask
+from ncg_cli.calibrate import calibrate
+from ncg_cli.evaluate import evaluate
 from ncg_cli.explain import explain
 from ncg_cli.inspect import inspect
 from ncg_cli.predict import predict
@@ -20,8 +23,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, predict, explain, ui, serve, inspect, reproduce):
+for command in (train, predict, ask, explain, ui, serve, inspect, calibrate, reproduce):
     app.command()(command)
+app.command("eval")(evaluate)
 app.add_typer(graph.app, name="graph")
 
 

@@ -20,7 +20,12 @@ def describe(manifest: Manifest, graph: Graph) -> Iterator[str]:
         "encoder": "; ".join([manifest.encoder.name, *variants]),
         "training": manifest.summary + (f" Unreadable and skipped: {skipped:,}." if skipped else ""),
         "recipe": f"{manifest.recipe.get('name')}, with {manifest.edge_weights.used} edge weights",
-        "confidence": "calibrated on held-out images" if manifest.calibrated else "not calibrated",
+        "confidence": _confidence(manifest),
+        "unfamiliar images": (
+            f"flagged, by the looks of {manifest.familiar_labels:,} of {len(graph.labels):,} labels"
+            if manifest.familiar_labels
+            else "not flagged: there is no data to judge by"
+        ),
         "held-out top-1": (
             f"{percent(accuracy.top1)} of {accuracy.images:,} images, by {accuracy.method}"
             if accuracy
@@ -30,3 +35,9 @@ def describe(manifest: Manifest, graph: Graph) -> Iterator[str]:
         ),
     }
     return columns([[name, value] for name, value in rows.items()], "<<")
+
+
+def _confidence(manifest: Manifest) -> str:
+    if later := manifest.recalibration:
+        return f"calibrated after training, on {later.images:,} images (temperature {later.temperature:.2f})"
+    return "calibrated on held-out images" if manifest.calibrated else "not calibrated; `ncg calibrate` does that"

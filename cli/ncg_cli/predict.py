@@ -1,20 +1,38 @@
 """`ncg predict`"""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, DeviceOption, JsonOption, PrecisionOption
+from ncg_cli.options import (
+    DEFAULT_BUNDLE,
+    AskableOption,
+    BundleOption,
+    ConfidenceOption,
+    DeviceOption,
+    DoOption,
+    JsonOption,
+    PrecisionOption,
+    ReliabilityOption,
+    TopOption,
+)
 
 
 def predict(
     images: Annotated[list[str], typer.Argument(metavar="IMAGE...", help="Image files.")],
     bundle: BundleOption = DEFAULT_BUNDLE,
-    do: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CONCEPT=VALUE", help="A fact: 1 is true, 0 false, between them unsure. Repeatable."),
+    do: DoOption = None,
+    top: TopOption = 5,
+    confidence: ConfidenceOption = None,
+    concept: Annotated[
+        list[str] | None, typer.Option("--concept", metavar="CONCEPT", help="Show this one's probability. Repeatable.")
     ] = None,
-    top: Annotated[int, typer.Option(metavar="K", min=1, help="How many labels to show.")] = 5,
+    questions: Annotated[int, typer.Option(metavar="N", min=0, help="How many questions to suggest.")] = 1,
+    askable: AskableOption = None,
+    reliability: ReliabilityOption = 1.0,
+    trace: Annotated[
+        Literal["none", "default", "all"], typer.Option(case_sensitive=False, help="How much reasoning to show.")
+    ] = "default",
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -24,12 +42,21 @@ def predict(
 
     from ncg_cli.prediction_text import describe
     from ncg_cli.terminal import explain_failure, show
-    from ncg_sdk import ImageError, load
+    from ncg_sdk import ImageError, Options, load
     from ncg_sdk.interventions import parse_do
 
     facts, failed = parse_do(do or ()), False
+    options = Options.of(
+        top=top,
+        confidence=confidence,
+        concepts=concept,
+        questions=questions,
+        askable=askable or None,
+        reliability=reliability,
+        trace=trace,
+    )
     with load(bundle, device, precision) as model:
-        for image, result in zip(images, model.predict_many(images, facts, top), strict=True):
+        for image, result in zip(images, model.predict_many(images, facts, **options.as_keywords()), strict=True):
             if isinstance(result, ImageError):
                 failed = True
                 typer.echo(explain_failure(result), err=True)

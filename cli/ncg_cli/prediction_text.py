@@ -1,13 +1,26 @@
 """A prediction, laid out for a terminal."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 
 from ncg_cli.terminal import columns, percent
-from ncg_sdk.prediction import Prediction, Step
+from ncg_sdk.prediction import BackedOff, Label, Prediction, Question, Step
 
 
 def describe(prediction: Prediction) -> Iterator[str]:
-    facts = ", ".join(f"{step.name}={step.do:g}" for step in prediction.trace if step.do is not None)
+    yield from answer_lines(prediction)
+    for question in prediction.questions:
+        yield f"  Worth asking: {question_text(question)}"
+        yield f"    {question.information:.2f} bits. Answer with --do {_answers(question)}."
+    if prediction.trace:
+        header = ["concept", "own evidence", "+ messages from parents", "= value", "score", "probability"]
+        yield ""
+        yield from columns([header, *(row for step in prediction.trace for row in _rows(step))], "<><>>>")
+
+
+def answer_lines(prediction: Prediction) -> Iterator[str]:
+    names = {step.id: step.name for step in prediction.trace}
+    facts = ", ".join(f"{names.get(id, id)}={value:g}" for id, value in prediction.do.items())
     yield f"{prediction.image}, given {facts}" if facts else f"{prediction.image}"
     yield from columns(
         [[percent(label.probability), label.name, _id(label.id, label.name)] for label in prediction.labels],
@@ -17,10 +30,41 @@ def describe(prediction: Prediction) -> Iterator[str]:
         best, was = prediction.labels[0], prediction.labels_before[0]
         verdict = "also " if best.id == was.id else ""
         yield f"  Without the interventions, the answer was {verdict}{was.name} ({percent(was.probability)})."
+    if prediction.concepts:
+        yield f"  Concepts: {_with_chances(prediction.concepts)}"
+    if prediction.backed_off:
+        yield from _backed_off(prediction.backed_off, prediction.calibrated)
+    yield from cautions(prediction)
+
+
+def standing(prediction: Prediction) -> str:
+    return _with_chances(prediction.labels[:3])
+
+
+def cautions(prediction: Prediction) -> Iterator[str]:
+    if prediction.unfamiliar:
+        yield "  Unfamiliar: this image is unlike those of the labels, and may be none of them."
     yield from (f"  Warning: {warning}" for warning in prediction.warnings)
-    yield ""
-    header = ["concept", "own evidence", "+ messages from parents", "= value", "score", "probability"]
-    yield from columns([header, *(row for step in prediction.trace for row in _rows(step))], "<><>>>")
+
+
+def question_text(question: Question) -> str:
+    examples = f" (such as {', '.join(question.examples)})" if question.examples else ""
+    return f"{question.name}{examples}?"
+
+
+def _answers(question: Question) -> str:
+    return " or ".join(shlex.quote(f"{question.id}={value:g}") for value in (question.yes, question.no))
+
+
+def _backed_off(answer: BackedOff, calibrated: bool) -> Iterator[str]:
+    concept = "no concept" if answer.name is None else f"{answer.name} ({percent(answer.probability)})"
+    candidates = "" if answer.stopped == "label" else "; " + " or ".join(label.name for label in answer.candidates)
+    yield f"  At {100 * answer.confidence:g}% confidence: {concept}{candidates}"
+    yield f"    {answer.reason}" + ("" if calibrated else " The bundle is not calibrated; see `ncg calibrate`.")
+
+
+def _with_chances(concepts: Iterable[Label]) -> str:
+    return ", ".join(f"{concept.name} {percent(concept.probability)}" for concept in concepts)
 
 
 def _rows(step: Step) -> Iterator[list[str]]:

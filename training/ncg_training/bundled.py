@@ -13,14 +13,21 @@ from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reas
 
 
 class BundledEncoder:
-    """A bundle's fp32 encoder. It has the id that it had in training, so the two share cached features."""
+    """A bundle's encoder. In fp32 it has the id that it had in training, so the two share cached features."""
 
-    def __init__(self, bundle: Bundle) -> None:
+    def __init__(self, bundle: Bundle, precision: str = "fp32") -> None:
         manifest, weights = bundle.manifest, Path(ENCODER).with_suffix(".data").name
         hashes = {name: hash for name, hash in sorted(manifest.files.items()) if name in (ENCODER, weights)}
         self.id = encoder_id(hashes, manifest.preprocessing)
         self.width, self.preprocessing = manifest.encoder.width, manifest.preprocessing
         self.path = bundle.path / ENCODER
+        self.variant: Path | None = None
+        if precision != "fp32":
+            file = next((variant.file for variant in manifest.encoder.variants if variant.precision == precision), None)
+            if file is None:
+                raise BundleError(f"The bundle {bundle.path} has no {precision} encoder. Use --precision fp32.")
+            # One encoder can be quantised in many ways, under the same file name.
+            self.id, self.variant = f"{self.id}-{manifest.files[file][:24]}", bundle.path / file
 
 
 def load_reasoner(bundle: Bundle) -> Reasoner:

@@ -24,9 +24,16 @@ class Encoded(NamedTuple):
     skipped: int
 
 
-def encode_split(split: Split, graph: Graph, encoder: Exported, device: Device, progress: Progress = SILENT) -> Encoded:
+def encode_split(
+    split: Split,
+    graph: Graph,
+    encoder: Exported,
+    device: Device,
+    progress: Progress = SILENT,
+    variant: Path | None = None,
+) -> Encoded:
     labels = label_indices(graph, split)
-    extraction = extract_features(split.paths, encoder, device, progress)
+    extraction = extract_features(split.paths, encoder, device, progress, variant)
     kept = [position for position in range(len(split.paths)) if position not in extraction.failures]
     if not kept:
         raise DataError(f"None of the {len(split.paths)} files is a readable image. {extraction.failures[0]}")

@@ -1,0 +1,52 @@
+"""Evaluating a bundle on images on disk."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from ncg_sdk.bundle import Bundle
+from ncg_sdk.errors import DataError
+from ncg_sdk.sessions import Device, require
+from ncg_training.bundled import BundledEncoder
+from ncg_training.datasets import Dataset, Split, read_dataset
+from ncg_training.encoded import encode_split
+from ncg_training.evaluation.measuring import measure
+from ncg_training.evaluation.report import Report
+from ncg_training.features import Halves, extract_features
+from ncg_training.progress import SILENT, Progress
+
+
+def evaluate(
+    bundle: str | os.PathLike[str],
+    data: str | os.PathLike[str],
+    outside: str | os.PathLike[str] | None = None,
+    precision: str = "fp32",
+    seed: int = 0,
+    device: Device = "auto",
+    progress: Progress = SILENT,
+) -> Report:
+    """What `ncg eval` does. `outside` is a folder of images that are none of the labels."""
+    require(device)
+    opened = Bundle.open(bundle)
+    encoder = BundledEncoder(opened, precision)
+    name, split = _held_out(read_dataset(Path(data), progress))
+    others = None if outside is None else _unlabelled(Path(outside), encoder, device, progress)
+    encoded = encode_split(split, opened.graph, encoder, device, progress, encoder.variant)
+    report = measure(opened, encoded.examples, others, seed, progress)
+    return msgspec.structs.replace(report, split=name, encoder_precision=precision, skipped=encoded.skipped)
+
+
+def _held_out(dataset: Dataset) -> tuple[str | None, Split]:
+    """The test split, or else the validation split, or else all there is."""
+    return ("test", dataset.test) if dataset.test else ("val", dataset.val) if dataset.val else (None, dataset.train)
+
+
+def _unlabelled(folder: Path, encoder: BundledEncoder, device: Device, progress: Progress) -> Halves:
+    paths = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    extraction = extract_features(paths, encoder, device, progress, encoder.variant)
+    if not len(extraction.features):
+        raise DataError(f"{folder} is not a folder with a readable image. Put photos of other things in it.")
+    if extraction.failures:
+        progress.note(f"Skipped {len(extraction.failures):,} files in {folder} that are not readable images.")
+    return extraction.features
