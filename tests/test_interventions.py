@@ -16,7 +16,7 @@ def test_typed_interventions():
 
 @pytest.mark.parametrize("text", ["grouse", "=1", "grouse=", "grouse=2", "grouse=-0.1", "grouse=nan", "grouse=maybe"])
 def test_malformed_interventions_are_refused(text):
-    with pytest.raises(InterventionError, match="CONCEPT=VALUE|1 for true"):
+    with pytest.raises(InterventionError, match=r"CONCEPT=VALUE|1 for true"):
         parse_do([text])
 
 

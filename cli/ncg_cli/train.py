@@ -1,44 +1,41 @@
 """`ncg train`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
-
-import typer
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, DeviceOption
+from ncg_cli.training_options import (
+    EncoderOption,
+    EpochsOption,
+    GraphOption,
+    LearningRateOption,
+    ProposerOption,
+    SeedOption,
+    option,
+)
 
 if TYPE_CHECKING:
     from ncg_sdk import Graph
 
 
-def _option(help: str, metavar: str | None = None) -> Any:
-    return typer.Option(help=help, metavar=metavar, show_default=False, case_sensitive=False)
-
-
 def train(
     bundle: BundleOption = DEFAULT_BUNDLE,
-    data: Annotated[Path | None, _option("A folder with a subfolder for each label, or a CSV.", "DIR")] = None,
-    graph: Annotated[str | None, _option("Default: the folders of --data, or else imagenet.", "NAME|FILE")] = None,
-    encoder: Annotated[
-        str | None,
-        _option("resnet50, clip-b32, siglip-b16, clip-l14, clip-h14, or any timm or open_clip model.", "NAME"),
-    ] = None,
-    recipe: Annotated[Literal["default", "paper"], _option("Ours (the default), or the paper's.")] = "default",
+    data: Annotated[Path | None, option("A folder with a subfolder for each label, or a CSV.", "DIR")] = None,
+    graph: GraphOption = None,
+    encoder: EncoderOption = None,
+    recipe: Annotated[Literal["default", "paper"], option("Ours (the default), or the paper's.")] = "default",
     weights: Annotated[
-        Literal["psm", "drl", "one", "zero", "random", "learn"], _option("The edge weights. Default: psm.")
+        Literal["psm", "drl", "one", "zero", "random", "learn"], option("The edge weights. Default: psm.")
     ] = "psm",
-    seed: Annotated[int, _option("Default: 0.", "N")] = 0,
+    seed: SeedOption = 0,
     device: DeviceOption = "auto",
-    intervention_rate: Annotated[float | None, _option("0 turns intervention training off. Default: 0.15.")] = None,
-    scaled_weight: Annotated[bool, _option("Learn each concept's scale (the default).")] = True,
-    epochs: Annotated[int | None, _option("Default: the recipe's.")] = None,
-    learning_rate: Annotated[float | None, _option("Default: the recipe's.")] = None,
-    proposer: Annotated[
-        Literal["linear", "mlp"] | None,
-        _option("Paper only: its Bird settings (linear, the default) or ImageNet's."),
-    ] = None,
-    heads: Annotated[int | None, _option("Paper only: numbers to a concept.")] = None,
-    update: Annotated[Literal["identity", "mlp"] | None, _option("Paper only: the update function.")] = None,
+    intervention_rate: Annotated[float | None, option("0 turns intervention training off. Default: 0.15.")] = None,
+    scaled_weight: Annotated[bool, option("Learn each concept's scale (the default).")] = True,
+    epochs: EpochsOption = None,
+    learning_rate: LearningRateOption = None,
+    proposer: ProposerOption = None,
+    heads: Annotated[int | None, option("Paper only: numbers to a concept.")] = None,
+    update: Annotated[Literal["identity", "mlp"] | None, option("Paper only: the update function.")] = None,
 ) -> None:
     """Make a bundle: from labelled images, from label names, or with no arguments for ImageNet."""
     import shlex

@@ -1,12 +1,9 @@
-"""Fitting the proposer and the propagation together, with intervention training."""
-
-import math
-from collections.abc import Callable, Iterator
+"""Fitting the proposer and the propagation together, by each recipe."""
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
+from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ncg_sdk.graph import Graph
 from ncg_training.examples import Examples
@@ -15,9 +12,7 @@ from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reas
 from ncg_training.network.links import labels_to_concepts
 from ncg_training.progress import SILENT, Progress
 from ncg_training.recipes import Recipe
-
-# From concept logits, concept targets (both `[concepts, N]`) and labels `[N]`.
-Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
+from ncg_training.training_loop import steps_of, train_as_paper, train_steps
 
 _FEWEST_STEPS = 60
 _SCALE_PENALTY = 1.0
@@ -33,20 +28,14 @@ def assemble(graph: Graph, proposer: nn.Module, edge_weights: Tensor, recipe: Re
 def fit_paper(
     graph: Graph, edge_weights: Tensor, examples: Examples, recipe: Recipe, progress: Progress = SILENT
 ) -> Reasoner:
-    """Binary cross-entropy over all concepts, by AdamW at a constant rate."""
     torch.manual_seed(recipe.seed)
+    model = assemble(graph, dense_proposer(examples, len(graph.concepts), recipe), edge_weights, recipe)
+    return train_as_paper(model, graph, examples, recipe, progress=progress)
+
+
+def dense_proposer(examples: Examples, outputs: int, recipe: Recipe) -> DenseProposer:
     sample = examples.at_most(4096, np.random.default_rng(recipe.seed)).tensors()[0]
-    proposer = DenseProposer(sample, len(graph.concepts), recipe.heads, hidden=recipe.proposer == "mlp")
-    model = assemble(graph, proposer, edge_weights, recipe).to(examples.device)
-    optimiser = torch.optim.AdamW(model.parameters(), recipe.learning_rate, fused=True)
-    steps = recipe.epochs * math.ceil(len(examples) / recipe.batch_size)
-
-    def loss(logits: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
-        return binary_cross_entropy_with_logits(logits, targets)
-
-    for _ in _train(model, graph, examples, recipe, loss, optimiser, steps, progress):
-        pass
-    return model
+    return DenseProposer(sample, outputs, recipe.heads, hidden=recipe.proposer == "mlp")
 
 
 def fit_default(
@@ -61,7 +50,7 @@ def fit_default(
     torch.manual_seed(recipe.seed)
     model = assemble(graph, LabelProposer(graph, head), edge_weights, recipe).to(examples.device)
     optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
-    steps = max(_FEWEST_STEPS, recipe.epochs * math.ceil(len(examples) / recipe.batch_size))
+    steps = max(_FEWEST_STEPS, steps_of(recipe, examples))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.learning_rate, steps, cycle_momentum=False)
     offsets = log_frequencies(examples, len(graph.labels))
     # A concept with no images would learn only that it is never true.
@@ -73,34 +62,7 @@ def fit_default(
         penalty = head.penalty() + _SCALE_PENALTY * (model.propagation.scale - 1).square().sum()
         return of_labels + of_concepts + penalty / len(examples)
 
-    for _ in _train(model, graph, examples, recipe, loss, optimiser, steps, progress):
+    for _ in train_steps(model, graph, examples, recipe, loss, optimiser, steps, progress):
         schedule.step()
         model.propagation.scale.data.clamp_(min=0.1)  # The proposer divides by it.
     return model
-
-
-def _train(
-    model: Reasoner,
-    graph: Graph,
-    examples: Examples,
-    recipe: Recipe,
-    loss: Loss,
-    optimiser: torch.optim.Optimizer,
-    steps: int,
-    progress: Progress,
-) -> Iterator[None]:
-    """Yields after each step. In each, every prior of every image is set to its true value with some probability."""
-    targets_of = labels_to_concepts(graph).to(examples.device)
-    rates = torch.zeros(len(graph.concepts), 1, device=examples.device)
-    rates[graph.priors] = recipe.intervention_rate
-    batches = examples.shuffled_forever(recipe.batch_size, np.random.default_rng(recipe.seed))
-    model.train()
-    for _ in progress.track(range(steps), "Fitting the graph"):
-        features, labels = next(batches)
-        targets = targets_of(one_hot(labels, len(graph.labels)).T.float())
-        logits = model.logits(features, torch.rand_like(targets) < rates, targets)
-        optimiser.zero_grad()
-        loss(logits, targets, labels).backward()
-        optimiser.step()
-        yield
-    model.eval()

@@ -23,9 +23,9 @@ _WORTHWHILE = 0.003
 _PRETENDED_UNSEEN = 0.25
 
 
-def choose_settings(start: Start, folds: Sequence[Fold], progress: Progress = SILENT) -> HeadSettings:
-    """Walks each setting downhill in turn, judged by the held-out loss after calibration."""
-    best = HeadSettings()
+def choose_settings(start: Start, folds: Sequence[Fold], progress: Progress = SILENT, **fixed: float) -> HeadSettings:
+    """Walks each setting that is not `fixed` downhill in turn, judged by the held-out loss after calibration."""
+    best = HeadSettings(**fixed)
     if not folds:
         return best
     rng = np.random.default_rng(0)
@@ -38,7 +38,7 @@ def choose_settings(start: Start, folds: Sequence[Fold], progress: Progress = SI
         logits, labels = (torch.cat(part) for part in zip(*results, strict=True))
         return fit_temperature(logits, labels)[1]
 
-    names = [name for name in _CHOICES if name != "trust" or start.known.any()]
+    names = [name for name in _CHOICES if name not in fixed and (name != "trust" or start.known.any())]
     for name in progress.track(names, "Choosing settings"):
         here = _CHOICES[name].index(getattr(best, name))
         for onward in (_CHOICES[name][here + 1 :], _CHOICES[name][:here][::-1]):

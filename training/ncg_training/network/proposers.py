@@ -26,7 +26,7 @@ class DenseProposer(nn.Module):
         first = [nn.Linear(width, width), nn.ReLU()] if hidden else []
         self.layers = nn.Sequential(*first, nn.Linear(width, concepts * heads))
 
-    def forward(self, features: Tensor, propagation: Propagation) -> Tensor:
+    def forward(self, features: Tensor, propagation: Propagation | None = None) -> Tensor:
         proposals: Tensor = self.layers(features * self.gain).unflatten(1, (-1, self.heads)).transpose(0, 1)
         return proposals
 
