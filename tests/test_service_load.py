@@ -5,6 +5,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 import ncg_sdk
@@ -123,6 +124,15 @@ def test_a_fault_is_internal_and_logged_and_the_server_goes_on(server):
     assert (code, "broken" in message) == ("INTERNAL", False)
     assert "The encoder is broken." in server.events("fault")[0]["traceback"]
     assert server.stub.Predict(REQUEST).labels
+
+
+def test_the_images_of_failed_requests_do_not_pile_up(server):
+    process, junk = psutil.Process(server.process.pid), pb.PredictRequest(image=b"x" * 2**23)
+    memory = []
+    for _ in range(30):
+        refusal(server.stub.Predict, junk)
+        memory.append(process.memory_info().rss)
+    assert max(memory) - memory[2] < 12 * len(junk.image)
 
 
 def test_every_stage_is_timed(server):

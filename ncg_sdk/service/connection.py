@@ -91,7 +91,7 @@ def explain(failure: grpc.RpcError, address: str) -> NcgError:
         return wire.error_class(kind)(details)
     # A stopping server cancels the calls that it has received and not yet begun.
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
-        cause = " ".join(details.rpartition("last error: ")[2].split())[:200]
+        cause = " ".join(re.split("last error: |remote host: ", details)[-1].split())[:200]
         return UnavailableError(
             f"Cannot reach a server at {address} ({cause}). Start one with `ncg serve`, or check the address and TLS."
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -16,15 +17,17 @@ from ncg_sdk.service import ncg_pb2 as pb
 from ncg_sdk.service.capacity import Capacity
 from ncg_sdk.service.logs import log
 from ncg_sdk.service.security import Token
-from ncg_sdk.service.servicer import Servicer
+from ncg_sdk.service.servicer import Servicer, without_frames
 
 Request = TypeVar("Request", bound=Message)
 Context = Any  # grpc.aio.ServicerContext
+Serve = Callable[[Context], Awaitable[bytes | None]]
 
-_MOST_CALLS = 1024
+_MOST_CALLS = 2048
 _MOST_STREAMS = 16
 _MOST_UPLOADS = 16  # For each method. A message's size is unknown until all of it is in memory.
 _UPLOAD_SECONDS = 60
+_PAUSE_PER_REFUSAL, _LONGEST_PAUSE = 0.005, 0.5
 
 _RECEIVE = metrics.STAGE_SECONDS.labels("receive")
 
@@ -36,13 +39,11 @@ class Handlers:
         self._servicer, self._token = servicer, token
         self.calls = Capacity("calls", _MOST_CALLS + servicer.images.most)
         self._streams = Capacity("streams", _MOST_STREAMS)
+        self._refusing = 0
 
     def add_to(self, server: grpc.aio.Server) -> None:
-        servicer, one, many = (
-            self._servicer,
-            grpc.stream_unary_rpc_method_handler,
-            grpc.stream_stream_rpc_method_handler,
-        )
+        servicer = self._servicer
+        one, many = grpc.stream_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods = {
             "Predict": (one, self._unary(pb.PredictRequest, servicer.answer, needs=servicer.images)),
             "Intervene": (one, self._unary(pb.InterveneRequest, servicer.answer)),
@@ -56,14 +57,12 @@ class Handlers:
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)])
 
-    async def _call(
-        self, method: str, serve: Callable[[Context], Awaitable[bytes | None]], _: object, context: Context
-    ) -> bytes | None:
+    async def _call(self, method: str, serve: Serve, _: object, context: Context) -> bytes | None:
         started = time.perf_counter()
         try:
             self._token.check(context.invocation_metadata())
             with self.calls.hold():
-                reply = await serve(context)
+                reply = await self._pace_refusals(serve, context)
         except asyncio.CancelledError:
             _record(method, "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED", started)
             raise
@@ -72,9 +71,23 @@ class Handlers:
         _record(method, "OK", started)
         return reply
 
+    async def _pace_refusals(self, serve: Serve, context: Context) -> bytes | None:
+        """A lone refusal is immediate, but callers that all retry at once would take the CPU from the encoder."""
+        try:
+            return await serve(context)
+        except BusyError as error:
+            refusal = without_frames(error)
+        pause = min(self._refusing * _PAUSE_PER_REFUSAL, _LONGEST_PAUSE, (context.time_remaining() or math.inf) / 2)
+        self._refusing += 1
+        try:
+            await asyncio.sleep(pause)
+        finally:
+            self._refusing -= 1
+        raise refusal
+
     def _unary(
         self, kind: type[Request], answer: Callable[[Request], Awaitable[Message]], needs: Capacity | None = None
-    ) -> Callable[[Context], Awaitable[bytes]]:
+    ) -> Serve:
         uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
         async def serve(context: Context) -> bytes:
@@ -115,7 +128,7 @@ async def _read_only_request(kind: type[Request], context: Context) -> Request:
 
 async def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
     if isinstance(cause, NcgError):
-        error = cause
+        error = without_frames(cause)
     else:
         log(logging.ERROR, "fault", cause, method=method)
         error = ServerError("The server failed on this request. Its log has the details.")

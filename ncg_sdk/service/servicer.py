@@ -102,7 +102,7 @@ class Servicer:
         try:
             result, code = pb.Result(prediction=await self.answer(request)), "OK"
         except NcgError as error:
-            result, code = pb.Result(error=wire.pack_error(error)), error.status
+            result, code = pb.Result(error=wire.pack_error(without_frames(error))), error.status
         metrics.RESULTS.labels(code).inc()
         return result
 
@@ -118,6 +118,11 @@ class Servicer:
         finally:
             reading.cancel()
             stopping.cancel()
+
+
+def without_frames(error: NcgError) -> NcgError:
+    """A traceback holds the request, in a cycle that would keep its image until the next full collection."""
+    return error.with_traceback(None)
 
 
 def _query(request: Request) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ncg_sdk.errors import ImageError, first_line
 from ncg_sdk.images import ImageInput, _check_size, _eight_bit, as_pillow, image_name, read_bytes
 from ncg_sdk.service.limits import check_bytes
 
-_COMPRESS_FROM_PIXELS = 16_000_000  # Compressing is slower than sending, but a larger image may not fit without.
+_COMPRESS_FROM_PIXELS = 32_000_000  # Compressing is slower than sending, but a larger image may not fit without.
 
 
 class Upload(NamedTuple):
