@@ -83,11 +83,10 @@ class _Conversation:
         from ncg_cli.prediction_text import cautions, question_text, standing
 
         dialogue, question = self._dialogue, self._dialogue.question
-        # A slip of the finger can end the dialogue, so a person gets the chance to take it back.
-        if question is None and not (dialogue.answered and sys.stdin.isatty()):
+        if question is None and not dialogue.answered:
             return "quit"
         self._say(["", f"  So far: {standing(dialogue.prediction)}", *cautions(dialogue.prediction)])
-        if question is None:
+        if question is None:  # A slip of the finger may be what ended it.
             return "undo" if self._read("Press Enter to finish, or u to undo.") in _UNDO else "quit"
         return self._read(f"{dialogue.answered + 1}. {question_text(question)}")
 

@@ -36,7 +36,7 @@ def _overview(report: Report) -> Iterator[str]:
 
 def _interventions(report: Report) -> Iterator[str]:
     rows = (
-        _row(name, [row.top1, row.masked_top1, row.graph_alone_top1, row.ece, row.masked_ece])
+        _row(name.replace("_", " "), [row.top1, row.masked_top1, row.graph_alone_top1, row.ece, row.masked_ece])
         for name, row in report.interventions.items()
     )
     return _table(["True interventions", "top-1", "masked", "graph alone", "ECE", "masked ECE"], rows)
@@ -49,7 +49,7 @@ def _segments(report: Report) -> Iterator[str]:
 
 
 def _questions(report: Report) -> Iterator[str]:
-    rows = [_row(name, curve.top1) for name, curve in report.questions.items()]
+    rows = [_row(name.replace("_", " "), curve.top1) for name, curve in report.questions.items()]
     if gain := report.questions["informative"].gain:
         rows.insert(1, ["  share of all priors' gain", *(f"{share:.0%}" for share in gain)])
     return _table(["Top-1 after questions", *map(str, range(len(report.top1_after_questions)))], rows)

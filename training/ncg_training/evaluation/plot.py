@@ -63,4 +63,4 @@ def _mistakes(axes: Axes, report: Report) -> None:
     total = sum(row.images for row in report.mistakes)
     hops = ["none" if row.hops is None else str(row.hops) for row in report.mistakes]
     axes.bar(hops, [row.images / total for row in report.mistakes])
-    axes.set(title=f"{total:,} mistakes", xlabel="hops up to a concept shared with the answer", ylabel="share")
+    axes.set(title=f"Mistakes ({total:,})", xlabel="hops up to a concept shared with the answer", ylabel="share")
