@@ -5,22 +5,19 @@ from typing import Annotated
 
 import typer
 
-from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, DeviceOption, PrecisionOption
+from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, ConfidenceOption, DeviceOption, DoOption, PrecisionOption
 
 
 def explain(
     image: Annotated[str, typer.Argument(metavar="IMAGE", help="An image file.")],
     bundle: BundleOption = DEFAULT_BUNDLE,
-    do: Annotated[
-        list[str] | None,
-        typer.Option(metavar="CONCEPT=VALUE", help="A fact: 1 is true, 0 false, between them unsure. Repeatable."),
-    ] = None,
+    do: DoOption = None,
     output: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A .svg, .png or .html file. By default bird.jpg gives ./bird.why.svg."),
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is not an earlier picture.")] = False,
-    confidence: Annotated[float | None, typer.Option(metavar="P", help="Back off to this probability.")] = None,
+    confidence: ConfidenceOption = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
 ) -> None:

@@ -16,7 +16,7 @@ _METER_HEIGHT = 15
 
 
 def name_lines(step: Step, width: float) -> list[str]:
-    return wrap(step.name, width - 2 * _PADDING, _NAME_SIZE, bold=True, most=2)
+    return wrap(step.name, width - 2 * _PADDING, _NAME_SIZE, bold=True, most=3)
 
 
 def card_height(step: Step, width: float) -> float:

@@ -10,10 +10,12 @@ from ncg_sdk.graph import Graph
 from ncg_sdk.prediction import Prediction, Step
 
 MOST_RIVALS = 3
+NEGLIGIBLE = 0.001
 MOST_FACTS = 8
+FACTS_WITH_PARENTS = 3  # The others hang from a folded path.
 MOST_PARENTS = 3
-ROOMY = 10  # Ancestors are added for context until there are this many concepts.
-CONTEXT_LEVELS = 2
+ROOMY = 10  # Context is added until there are this many concepts.
+CONTEXT_LEVELS = 3
 
 
 class Link(NamedTuple):
@@ -47,16 +49,18 @@ def excerpt(graph: Graph, prediction: Prediction) -> Excerpt:
     asked = graph.index[question.id] if (question := open_question(prediction)) else None
     facts = sorted((graph.index[id] for id in prediction.do), key=lambda node: -_surprise(prediction.trace[node]))
     facts = facts[:MOST_FACTS]
-    labels = [*prediction.labels[:MOST_RIVALS], prediction.labels_before[0]]
-    subjects = [*(graph.index[label.id] for label in labels), *facts]
+    rivals = [label for label in prediction.labels[2 : 1 + MOST_RIVALS] if label.probability >= NEGLIGIBLE]
+    labels = [graph.index[label.id] for label in (*prediction.labels[:2], prediction.labels_before[0], *rivals)]
+    subjects = [*labels, *facts]
     if asked is not None:
         subjects.append(asked)
     if prediction.backed_off and prediction.backed_off.id:
         subjects.append(graph.index[prediction.backed_off.id])
 
-    parents = [parent for node in (answer, *facts) for parent in graph.parents[node][-MOST_PARENTS:]]
+    detailed = [answer, *facts[:FACTS_WITH_PARENTS]]
+    parents = [parent for node in detailed for parent in graph.parents[node][-MOST_PARENTS:]]
     shown = dict.fromkeys([*subjects, *parents, *_forks(graph, subjects)])
-    for ancestor in _nearest_ancestors(graph, subjects):
+    for ancestor in _context(graph, labels):
         if len(shown) < ROOMY:
             shown.setdefault(ancestor)
     steps = {node: prediction.trace[node] for node in shown}
@@ -75,7 +79,10 @@ def _forks(graph: Graph, nodes: list[int]) -> Iterator[int]:
             yield max(common)
 
 
-def _nearest_ancestors(graph: Graph, nodes: list[int]) -> Iterator[int]:
+def _context(graph: Graph, labels: list[int]) -> Iterator[int]:
+    """The parents of the labels, then the nearest ancestors of the first."""
+    yield from (parent for label in labels for parent in graph.parents[label])
+    nodes = labels[:1]
     for _ in range(CONTEXT_LEVELS):
         nodes = list(dict.fromkeys(parent for node in nodes for parent in graph.parents[node]))
         yield from nodes

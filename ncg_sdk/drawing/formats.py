@@ -22,7 +22,7 @@ _PNG_ZOOM = 2
 _STYLE = f"""
 body {{ font: 14px/1.5 {FONTS}; color: {INK}; max-width: 896px; margin: 1rem auto }}
 svg {{ max-width: 100%; height: auto }}
-section {{ margin: 0 3%; columns: 16rem; column-gap: 2rem }}
+section {{ margin: 0 3%; columns: 20rem; column-gap: 2rem }}
 h2 {{ column-span: all; font-size: 1.2rem }}
 table {{ width: 100%; margin-bottom: 1rem; border-collapse: collapse; break-inside: avoid; overflow-wrap: anywhere }}
 th {{ text-align: left }}

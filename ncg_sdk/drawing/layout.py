@@ -11,7 +11,7 @@ from typing import NamedTuple
 from ncg_sdk.drawing.excerpt import Excerpt, Link
 
 NARROWEST_CARD, WIDEST_CARD = 148, 184
-GAP = 14
+GAP, LANE = 14, 9
 SWEEPS = 6
 
 
@@ -50,10 +50,11 @@ def lay_out(excerpt: Excerpt, width: float) -> Layout:
     hops = list(dict.fromkeys(hop for route in routes.values() for hop in pairwise(route)))
     rows = _untangle(rows, hops)
 
-    room = min((width - GAP * (len(row) - 1)) / sum(not slot.lane for slot in row) for row in rows)
+    counts = [(sum(not slot.lane for slot in row), sum(bool(slot.lane) for slot in row)) for row in rows]
+    room = min((width + GAP - LANE * lanes) / across - GAP for across, lanes in counts)
     card_width = int(min(max(room, NARROWEST_CARD), WIDEST_CARD))
-    sizes = {slot: 0 if slot.lane else card_width for row in rows for slot in row}
-    width = max(width, *(sum(sizes[slot] + GAP for slot in row) - GAP for row in rows))
+    sizes = {slot: LANE if slot.lane else card_width + GAP for row in rows for slot in row}
+    width = max(width, *(sum(sizes[slot] for slot in row) - GAP for row in rows))
     return Layout(width, card_width, len(rows), cards, _align(rows, hops, sizes, width), routes)
 
 
@@ -124,19 +125,19 @@ def _align(rows: Rows, hops: list[tuple[Slot, Slot]], sizes: dict[Slot, int], wi
         neighbours, order = (below, rows[::-1]) if sweep % 2 else (above, rows)
         for row in order:
             wanted = [fmean(x[other] for other in neighbours[slot] or above[slot] or [slot]) for slot in row]
-            x |= zip(row, _spread(wanted, [sizes[slot] for slot in row], width), strict=True)
+            x |= zip(row, _spread(wanted, [sizes[slot] for slot in row], width + GAP), strict=True)
     left, right = min(x[s] - sizes[s] / 2 for s in x), max(x[s] + sizes[s] / 2 for s in x)
     return {slot: centre + (width - left - right) / 2 for slot, centre in x.items()}
 
 
 def _spread(wanted: list[float], sizes: list[int], width: float) -> list[float]:
     """The centres nearest to those wanted that keep their order and do not overlap (isotonic regression)."""
-    packed = [end - GAP - size / 2 for end, size in zip(accumulate(s + GAP for s in sizes), sizes, strict=True)]
+    packed = [end - size / 2 for end, size in zip(accumulate(sizes), sizes, strict=True)]
     blocks: list[list[float]] = []
     for centre, least in zip(wanted, packed, strict=True):
         blocks.append([centre - least])
         while len(blocks) > 1 and fmean(blocks[-2]) > fmean(blocks[-1]):
             blocks[-2:] = [blocks[-2] + blocks[-1]]
-    slack = width - packed[-1] - sizes[-1] / 2
+    slack = width - sum(sizes)
     shifts = [min(max(fmean(block), 0), slack) for block in blocks for _ in block]
     return [least + shift for least, shift in zip(packed, shifts, strict=True)]

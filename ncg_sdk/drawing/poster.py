@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element
 from ncg_sdk.drawing import svg
 from ncg_sdk.drawing.diagram import Diagram, draw
 from ncg_sdk.drawing.lettering import wrap
-from ncg_sdk.drawing.wording import notes, percent, small_print, stated
+from ncg_sdk.drawing.wording import percent, remarks, small_print, stated, warnings
 from ncg_sdk.graph import Graph
 from ncg_sdk.names import listing
 from ncg_sdk.prediction import Prediction
@@ -28,8 +28,10 @@ def poster(graph: Graph, prediction: Prediction) -> Diagram:
         paragraph(subject, 13, svg.MUTED)
     best = prediction.labels[0]
     paragraph(f"{best.name}, {percent(best.probability)}", 26, svg.INK, bold=True)
-    for note in notes(prediction):
-        paragraph(note.text, 14, svg.WARNING if note.tone == "warning" else svg.INK)
+    for warning in warnings(prediction):
+        paragraph(warning, 14, svg.WARNING)
+    for remark in remarks(prediction):
+        paragraph(remark, 14, svg.INK)
     paragraph(small_print(prediction), 11.5, svg.MUTED)
     svg.group(root, 0, y + 22).append(diagram.element)
     return diagram._replace(element=root, height=y + 22 + diagram.height)

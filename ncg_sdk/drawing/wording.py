@@ -1,17 +1,13 @@
 """A prediction in words, for the pictures and the page alike."""
 
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal
 
 from ncg_sdk.prediction import Prediction, Question, Step
 
 # What XML cannot hold, and what would reorder the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-
-
-class Note(NamedTuple):
-    tone: Literal["plain", "warning"]
-    text: str
 
 
 def printable(text: str) -> str:
@@ -56,24 +52,24 @@ def open_question(prediction: Prediction) -> Question | None:
     return prediction.questions[0] if prediction.questions and not is_confident(prediction) else None
 
 
-def notes(prediction: Prediction) -> list[Note]:
-    """What a reader should know beside the top label, the most urgent first."""
-    found = [Note("warning", warning) for warning in prediction.warnings]
+def warnings(prediction: Prediction) -> Iterator[str]:
     if prediction.unfamiliar:
-        found.insert(0, Note("warning", "This photo is unfamiliar: it may show none of the labels."))
+        yield "This photo is unfamiliar: it may show none of the labels."
+    yield from prediction.warnings
+
+
+def remarks(prediction: Prediction) -> Iterator[str]:
+    """The answer without the interventions, and the backed-off answer."""
     if prediction.do:
         best, was = prediction.labels[0], prediction.labels_before[0]
-        also = "also " if best.id == was.id else ""
-        found.append(Note("plain", f"The photo alone {also}says {was.name} ({percent(was.probability)})."))
+        yield f"The photo alone {'also ' if best.id == was.id else ''}says {was.name} ({percent(was.probability)})."
     if (safe := prediction.backed_off) and not is_confident(prediction):
-        answer = f"Safe answer: {safe.name} ({percent(safe.probability)}). " if safe.name else ""
-        found.append(Note("plain", answer + safe.reason))
-    return found
+        yield f"Safe answer: {safe.name} ({percent(safe.probability)}). {safe.reason}" if safe.name else safe.reason
 
 
 def small_print(prediction: Prediction) -> str:
     """How far the probabilities and the unfamiliar flag can be trusted."""
     calibration = f"Probabilities are {'' if prediction.calibrated else 'not '}calibrated."
     if prediction.unfamiliar is None:
-        return f"{calibration} This bundle has no data to judge unfamiliar photos by."
+        return f"{calibration} There is no data to judge whether the photo is unfamiliar."
     return calibration if prediction.unfamiliar else f"{calibration} The photo looks familiar."

@@ -15,7 +15,7 @@ from ncg_sdk.prediction import Prediction, Question, Step
 Json = dict[str, Any]
 
 MOST_MATCHES = 8
-_MARGIN = 4  # Room for outlines and focus rings.
+_MARGIN = 6  # Room for outlines and focus rings.
 
 
 def answer_view(graph: Graph, prediction: Prediction, width: float) -> Json:
@@ -25,7 +25,8 @@ def answer_view(graph: Graph, prediction: Prediction, width: float) -> Json:
     return {
         "concepts": {node: _concept(prediction.trace[node]) for node in {*diagram.excerpt.steps, *labels, *facts}},
         "labels": labels,
-        "notes": [{"tone": note.tone, "text": printable(note.text)} for note in wording.notes(prediction)],
+        "warnings": list(map(printable, wording.warnings(prediction))),
+        "remarks": list(map(printable, wording.remarks(prediction))),
         "smallPrint": wording.small_print(prediction),
         "question": question and _question(graph, question),
         "confident": wording.is_confident(prediction),

@@ -8,7 +8,8 @@ export function showPanels({ name, preview, view, facts, canUndo }) {
   $("file-name").textContent = $("file-name").title = name;
   $("answer").textContent = $("answer").title = best.name;
   $("probability").textContent = best.percent;
-  $("notes").replaceChildren(...view.notes.map(({ tone, text }) => element("p", { className: tone }, text)));
+  $("warnings").replaceChildren(...view.warnings.map((text) => element("p", { className: "warning" }, text)));
+  $("remarks").replaceChildren(...view.remarks.map((text) => element("p", {}, text)));
   $("small-print").textContent = view.smallPrint;
   refill($("labels"), view.labels.map((concept) => labelRow(concept, view.concepts[concept])));
   showQuestion(view);
