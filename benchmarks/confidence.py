@@ -86,7 +86,16 @@ def recalibration(bundle: Bundle, train: Examples, test: Examples) -> None:
         ours_after = recalibrated(bundle, test[fitted]).reasoner.label_logits(features)
         probe_after = probe / fit_temperature(probe[fitted], labels[fitted])[0]
         rows.append([ece(logits, measured) for logits in (ours, ours_after, probe / temperature, probe_after)])
-    summarise(["ECE on half, ours as trained", "ours recalibrated", "probe as trained", "probe recalibrated"], rows)
+        rows[-1].append(chance_ece(ours_after[measured], seed))
+    names = ["ECE on half, ours as trained", "ours recalibrated", "probe as trained", "probe recalibrated", "by chance"]
+    summarise(names, rows)
+
+
+def chance_ece(logits: Tensor, seed: int) -> float:
+    """What a perfectly calibrated model would score on so few images: the labels are drawn from its own answers."""
+    probabilities = logits.softmax(1)
+    drawn = probabilities.multinomial(1, generator=torch.Generator().manual_seed(seed))[:, 0]
+    return Verdicts.of(probabilities.numpy(), drawn.numpy()).ece
 
 
 def tuned_probe(train: Examples, features: Tensor) -> tuple[Tensor, float]:

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import msgspec
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
 import ncg_sdk
@@ -13,11 +15,12 @@ from doubts import beliefs, believing, muddy_photo
 from helpers import COLOURS, paint, paint_folders
 from ncg_sdk import Concept, Graph
 from ncg_sdk.backing_off import back_off
-from ncg_sdk.bundle import FAMILIARITY, Bundle
+from ncg_sdk.bundle import FAMILIARITY, WEIGHTS, Bundle
 from ncg_sdk.errors import DataError
 from ncg_sdk.images import decode
 from ncg_sdk.sessions import open_cpu
 from ncg_training import Recipe, export
+from ncg_training.bundled import load_reasoner
 from ncg_training.calibration import cool, fit_temperature
 from ncg_training.examples import Examples
 from ncg_training.familiarity import fit_familiarity
@@ -108,6 +111,18 @@ def test_cooling_twice_compounds_for_either_proposer():
         cool(model, 2)
         cool(model, 3)
         torch.testing.assert_close(model.label_logits(features).softmax(1), expected)
+
+
+@pytest.mark.parametrize(("heads", "mlp"), [(1, False), (3, True)])
+@torch.no_grad()
+def test_the_papers_models_are_rebuilt_from_their_weights(colour_model, tmp_path, heads, mlp):
+    graph, features = colour_model.graph, torch.randn(5, colour_model.bundle.manifest.encoder.width)
+    proposer = DenseProposer(3 * features, len(graph.concepts), heads, hidden=mlp)
+    model = Reasoner(graph, proposer, Propagation(graph, torch.rand(len(graph.edges)), heads, update=mlp)).eval()
+    cool(model, 2)
+    save_file(model.state_dict(), tmp_path / WEIGHTS)
+    rebuilt = load_reasoner(replace(colour_model.bundle, path=tmp_path))
+    torch.testing.assert_close(rebuilt.label_logits(features), model.label_logits(features))
 
 
 @torch.no_grad()
