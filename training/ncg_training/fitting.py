@@ -16,6 +16,7 @@ from ncg_training.training_loop import steps_of, train_as_paper, train_steps
 
 _FEWEST_STEPS = 60
 _SCALE_PENALTY = 1.0
+_USUAL_CHANGE = 0.05
 
 
 def assemble(graph: Graph, proposer: nn.Module, edge_weights: Tensor, recipe: Recipe) -> Reasoner:
@@ -49,9 +50,11 @@ def fit_default(
     """Goes on from a fitted head, adding cross-entropy over the labels and the head's penalty to the paper's loss."""
     torch.manual_seed(recipe.seed)
     model = assemble(graph, LabelProposer(graph, head), edge_weights, recipe).to(examples.device)
-    optimiser = torch.optim.Adam(model.parameters(), recipe.learning_rate, fused=True)
+    # Adam's steps ignore scale, and would swamp a change that the penalty has kept small.
+    rates = [recipe.learning_rate, recipe.learning_rate * float(head.change.detach().std()) / _USUAL_CHANGE]
+    optimiser = torch.optim.Adam([{"params": part.parameters()} for part in (model.propagation, head)], fused=True)
     steps = max(_FEWEST_STEPS, steps_of(recipe, examples))
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.learning_rate, steps, cycle_momentum=False)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, steps, cycle_momentum=False)
     offsets = log_frequencies(examples, len(graph.labels))
     # A concept with no images would learn only that it is never true.
     has_images = (labels_to_concepts(graph).to(examples.device)(examples.counts(len(graph.labels))) > 0).float()

@@ -31,6 +31,7 @@ class Spread(NamedTuple):
     axes: Tensor
     variances: Tensor
     between: Tensor  # The variance of the labels' means along the same axes.
+    doubt: float  # The least shrinkage that so few examples call for.
 
     @classmethod
     def of(cls, examples: Examples, labels: int) -> "Spread":
@@ -42,10 +43,12 @@ class Spread(NamedTuple):
         features -= means[targets]
         variances, axes = torch.linalg.eigh(features.T @ features / len(features))
         means = means[counts > 0]
-        return cls(means.mean(0), axes, variances.clamp(min=0), (means @ axes).var(0, correction=0))
+        doubt = _oracle_shrinkage(variances, len(features) - len(means))
+        return cls(means.mean(0), axes, variances.clamp(min=0), (means @ axes).var(0, correction=0), doubt)
 
     def whitening(self, shrinkage: float) -> Tensor:
         """`[width, width]`. It damps what varies within a label (pose, light), and leaves a mean square of one."""
+        shrinkage = 1 - (1 - shrinkage) * (1 - self.doubt)
         total = self.variances + self.between + 1e-12
         # With one image a label there is no scatter, and the floor makes this a plain scaling.
         damping = (1 - shrinkage) * self.variances + shrinkage * self.variances.mean() + 1e-4 * total.mean()
@@ -114,6 +117,13 @@ def as_linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     layer = nn.Linear(weight.shape[1], weight.shape[0], device=weight.device)
     layer.load_state_dict({"weight": weight, "bias": bias})
     return layer
+
+
+def _oracle_shrinkage(variances: Tensor, degrees_of_freedom: int) -> float:
+    """Chen, Wiesel, Eldar and Hero's OAS estimate, from the eigenvalues of a sample covariance."""
+    trace, squares = float(variances.sum()), float(variances.square().sum())
+    unevenness = (degrees_of_freedom + 1) * (squares - trace**2 / len(variances))
+    return min(1.0, (squares + trace**2) / unevenness) if unevenness > 0 else 1.0
 
 
 def _backward(loss: Tensor) -> Tensor:

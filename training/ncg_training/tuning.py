@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 
 from ncg_training.calibration import balanced_loss, fit_temperature, minimise
-from ncg_training.label_head import MOST_EXAMPLES, HeadSettings, Spread, fit_head
+from ncg_training.examples import Examples
+from ncg_training.label_head import MOST_EXAMPLES, HeadSettings, LabelHead, Spread, fit_head
 from ncg_training.progress import SILENT, Progress
 from ncg_training.starts import Start
 from ncg_training.validation import Fold
@@ -51,6 +52,12 @@ def choose_settings(start: Start, folds: Sequence[Fold], progress: Progress = SI
             if best != before:
                 break
     return best
+
+
+def fit_probe(labels: int, examples: Examples, folds: Sequence[Fold]) -> LabelHead:
+    """The rival: plain logistic regression, with its penalty chosen on the folds."""
+    start = Start.blank(labels, examples.matrix.shape[1])
+    return fit_head(start, examples, choose_settings(start, folds, shrinkage=1.0))
 
 
 def unseen_offset(start: Start, folds: Sequence[Fold], settings: HeadSettings, rng: np.random.Generator) -> float:

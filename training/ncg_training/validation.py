@@ -54,11 +54,14 @@ def _by_likeness(examples: Examples, rng: np.random.Generator) -> Indices:
     centre = examples.at_most(MOST_HELD_OUT, rng).tensors()[0].mean(0).cpu().numpy()
     fold_of = np.full(len(examples), _NEVER_HELD_OUT)
     order = examples.labels.argsort(kind="stable")
-    for members in np.split(order, np.flatnonzero(np.diff(examples.labels[order])) + 1):
+    labels = np.split(order, np.flatnonzero(np.diff(examples.labels[order])) + 1)
+    # With more folds than a label has images, it would be judged only while it has fewer than its rivals.
+    folds = int(np.clip(np.median([len(members) for members in labels]), 2, FOLDS))
+    for members in labels:
         clusters = _clusters(examples.matrix[examples.rows[members]].astype(np.float32) - centre, rng)
         sizes = np.bincount(clusters)
         if len(sizes) > 1:
-            load = rng.random(FOLDS)  # Below one image, so it only breaks ties.
+            load = rng.random(folds)  # Below one image, so it only breaks ties.
             cluster_fold = np.empty_like(sizes)
             for cluster in np.lexsort([rng.random(len(sizes)), -sizes]):
                 cluster_fold[cluster] = load.argmin()

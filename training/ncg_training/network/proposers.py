@@ -28,7 +28,7 @@ class DenseProposer(nn.Module):
 
     def forward(self, features: Tensor, propagation: Propagation | None = None) -> Tensor:
         proposals: Tensor = self.layers(features * self.gain).unflatten(1, (-1, self.heads)).transpose(0, 1)
-        return proposals
+        return proposals.contiguous()  # Every later step is several times slower on a transposed view.
 
 
 class LabelProposer(nn.Module):
@@ -49,7 +49,7 @@ class LabelProposer(nn.Module):
         self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)
 
     def forward(self, features: Tensor, propagation: Propagation) -> Tensor:
-        log_p = self.classifier(features).log_softmax(1).T
+        log_p = self.classifier(features).log_softmax(1).T.contiguous()
         mass = self.sum_up(log_p.exp()).clamp(1 - _ALMOST_ONE, _ALMOST_ONE)
         # Were a prior's state below the fixed value, calling it false would raise its children.
         bound = FIXED_LOGIT * propagation.scale.clamp(max=1)

@@ -12,15 +12,13 @@ from ncg_sdk.graph import Graph
 from ncg_training.effects import Effects
 from ncg_training.examples import Examples
 from ncg_training.fitting import fit_paper
-from ncg_training.label_head import fit_head
 from ncg_training.learning import edge_weights
 from ncg_training.network import Readout
 from ncg_training.network.links import concepts_to_labels
 from ncg_training.paper.baselines import Bottleneck, MultiClass, MultiLabel
 from ncg_training.recipes import Recipe, WeightKind
-from ncg_training.starts import Start
 from ncg_training.training_loop import train_as_paper
-from ncg_training.tuning import choose_settings
+from ncg_training.tuning import fit_probe
 from ncg_training.validation import Fold
 
 # From features `[N, width]`, and `fixed` and `truth` (both `[concepts, N]`), to label scores `[labels, N]`.
@@ -62,8 +60,7 @@ def fit_contender(
 
 def fit_masked_probe(graph: Graph, examples: Examples, folds: list[Fold]) -> Scorer:
     """Logistic regression with a tuned penalty, which drops the labels that the interventions rule out."""
-    start = Start.blank(len(graph.labels), examples.matrix.shape[1])
-    probe = fit_head(start, examples, choose_settings(start, folds, shrinkage=1.0))
+    probe = fit_probe(len(graph.labels), examples, folds)
     sum_down = concepts_to_labels(graph).to(examples.device)
 
     def scores(features: Tensor, fixed: Tensor, truth: Tensor) -> Tensor:
