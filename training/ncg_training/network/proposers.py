@@ -8,7 +8,7 @@ from ncg_sdk.graph import Graph
 from ncg_training.network.links import labels_to_broader_labels, labels_to_concepts
 from ncg_training.network.propagation import FIXED_LOGIT, Propagation
 
-_ALMOST_ONE = 1 - 1e-6
+_ALMOST_ONE = 1 - 1e-4  # Any nearer, and float32 rounding would show in a logit.
 
 
 class DenseProposer(nn.Module):
