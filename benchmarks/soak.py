@@ -31,7 +31,7 @@ CALLERS = 16  # With groups of 6, they cannot fill the default queue, so a refus
 GROUP = 6
 WAYS = ("predict", "handle", "image", "batch", "intervene batch", "stream", "cancel", "expire")
 ABANDONED = "abandoned"
-TOLERANCE = 1e-4  # A CPU may sum in another order for another batch size.
+TOLERANCE = 1e-4  # An encoder may sum in another order for another batch size.
 
 
 class Request(NamedTuple):
@@ -71,7 +71,8 @@ async def send(way, requests, client, stub):
 
 
 async def send_one(way, request, client, stub):
-    moment = random.Random(request.image).uniform(0, 0.05)
+    # From before the call is sent to after it is answered, however fast the server is.
+    moment = 10 ** random.Random(request.image).uniform(-3, 1)
     try:
         if way == "predict":
             return await client.predict(*request)
@@ -167,7 +168,11 @@ def main():
             outcomes = asyncio.run(run(server, requests, lambda: point(live, new)))
             print(f"{len(requests)} requests, {CALLERS * GROUP} at a time, in {time.perf_counter() - started:.1f} s")
             faults = server.events("fault")
-    verdicts = Counter(judge(request, outcomes.get(number), models) for number, request in enumerate(requests))
+    verdicts = Counter()
+    for number, request in enumerate(requests):
+        verdicts[verdict := judge(request, outcomes.get(number), models)] += 1
+        if verdict == "WRONG" and verdicts[verdict] <= 3:
+            print(f"Request {number}, with {request.do}, got {outcomes[number]}")
     verdicts.update({"LOST": 0, "WRONG": 0, "SERVER FAULTS": len(faults)})
     for verdict, count in sorted(verdicts.items(), reverse=True):
         print(f"{count:8}  {verdict}")

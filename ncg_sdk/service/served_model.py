@@ -14,7 +14,7 @@ from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.bundle import Bundle, read_manifest
 from ncg_sdk.errors import BundleError, ImageError
 from ncg_sdk.images import ImageInput
-from ncg_sdk.model import Model, load
+from ncg_sdk.model import Model, Seen, load
 from ncg_sdk.onnx_runtime import Precision
 from ncg_sdk.options import Query
 from ncg_sdk.prediction import Prediction
@@ -46,6 +46,11 @@ class ServedModel(Model):
         accepted = [request for request, refusal in zip(requests, refusals, strict=True) if not refusal]
         results = iter(super()._predict(accepted))
         return [refusal or next(results) for refusal in refusals]
+
+    def _reason(self, requests: Sequence[tuple[Seen, Query]]) -> list[Prediction]:
+        """A row's last bit depends on its place in a batch. A reply must not depend on who else is calling."""
+        alone = super()._reason
+        return [alone([request])[0] for request in requests]
 
 
 class _TimedRuntime:

@@ -1,6 +1,7 @@
 """The server's life: it warms up, listens, reloads on SIGHUP and drains on SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import signal
 from collections.abc import Callable
@@ -99,6 +100,7 @@ class _Server:
         while await wanted.wait():
             wanted.clear()
             await self._reload(servicer)
+            gc.collect()  # A model and its batcher refer to each other, so nothing else frees the old weights.
 
     async def _reload(self, servicer: Servicer) -> None:
         try:
