@@ -89,7 +89,7 @@ def explain(failure: grpc.RpcError, address: str) -> NcgError:
     trailers: Any = failure.trailing_metadata() or ()
     if kind := next((value for key, value in trailers if key == wire.KIND_TRAILER), None):
         return wire.error_class(kind)(details)
-    # A stopping server cancels the calls that it has received and not yet begun.
+    # A stopping or swamped server cancels calls that it has received and not yet begun.
     if code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
         cause = " ".join(re.split("last error: |remote host: ", details)[-1].split())[:200]
         return UnavailableError(
