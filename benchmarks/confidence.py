@@ -27,7 +27,7 @@ from ncg_sdk.familiarity import UNFAMILIAR
 from ncg_sdk.model import Seen
 from ncg_training import Recipe
 from ncg_training.bundled import BundledEncoder, load_reasoner
-from ncg_training.calibration import cool, fit_temperature
+from ncg_training.calibration import cool, fit_temperature, honest_temperature
 from ncg_training.datasets import read_dataset
 from ncg_training.encoded import encode_split
 from ncg_training.encoders import Encoder
@@ -84,7 +84,7 @@ def recalibration(bundle: Bundle, train: Examples, test: Examples) -> None:
     for seed in range(HALVINGS):
         fitted, measured = np.array_split(np.random.default_rng(seed).permutation(len(test)), 2)
         ours_after = recalibrated(bundle, test[fitted]).reasoner.label_logits(features)
-        probe_after = probe / fit_temperature(probe[fitted], labels[fitted])[0]
+        probe_after = probe / honest_temperature(probe[fitted], labels[fitted])
         rows.append([ece(logits, measured) for logits in (ours, ours_after, probe / temperature, probe_after)])
         rows[-1].append(chance_ece(ours_after[measured], seed))
     names = ["ECE on half, ours as trained", "ours recalibrated", "probe as trained", "probe recalibrated", "by chance"]
@@ -106,11 +106,10 @@ def tuned_probe(train: Examples, features: Tensor) -> tuple[Tensor, float]:
         probe = make_pipeline(StandardScaler(), LogisticRegression(C=c, max_iter=1000))
         return torch.tensor(probe.fit(*map(np.asarray, examples.tensors())).decision_function(features.numpy())).float()
 
-    labels, tried = torch.cat([fold.held_out.tensors()[1] for fold in folds]), {}
-    for c in (0.001, 0.01, 0.1, 1):
-        tried[c] = fit_temperature(torch.cat([logits(f.train, c, f.held_out.tensors()[0]) for f in folds]), labels)
-    best = min(tried, key=lambda c: tried[c][1])
-    return logits(train, best, features), tried[best][0]
+    labels = torch.cat([fold.held_out.tensors()[1] for fold in folds])
+    tried = {c: torch.cat([logits(f.train, c, f.held_out.tensors()[0]) for f in folds]) for c in (0.001, 0.01, 0.1, 1)}
+    best = min(tried, key=lambda c: fit_temperature(tried[c], labels)[1])
+    return logits(train, best, features), honest_temperature(tried[best], labels)
 
 
 def unfamiliar(bundle: Bundle, train: Examples, test: Examples) -> None:
@@ -125,7 +124,7 @@ def unfamiliar(bundle: Bundle, train: Examples, test: Examples) -> None:
         folds = make_folds(known, None, rng)
         part = start._replace(weight=start.weight[kept], bias=start.bias[kept], known=start.known[kept])
         reasoner, *others = (classifier(part, each, settings) for each in [known, *(fold.train for fold in folds)])
-        temperature, _ = fit_temperature(
+        temperature = honest_temperature(
             *held_out_scores([Trial(other, fold.held_out) for other, fold in zip(others, folds, strict=True)])
         )
         for each in (reasoner, *others):

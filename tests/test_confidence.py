@@ -21,7 +21,7 @@ from ncg_sdk.images import decode
 from ncg_sdk.sessions import open_cpu
 from ncg_training import Recipe, export
 from ncg_training.bundled import load_reasoner
-from ncg_training.calibration import cool, fit_temperature
+from ncg_training.calibration import cool, fit_temperature, honest_temperature
 from ncg_training.examples import Examples
 from ncg_training.familiarity import fit_familiarity
 from ncg_training.learning import without_images
@@ -93,6 +93,13 @@ def test_the_fitted_temperature_undoes_a_known_one():
     logits = 2 * torch.randn(5000, 10)
     labels = torch.distributions.Categorical(logits=logits).sample()
     assert fit_temperature(3 * logits, labels)[0] == pytest.approx(3, rel=0.06)
+    assert honest_temperature(3 * logits, labels) == pytest.approx(3, rel=0.06)
+
+
+def test_a_few_right_answers_do_not_buy_certainty():
+    labels = torch.arange(20) % 4
+    logits = 5 * torch.eye(4)[labels]
+    assert (logits / honest_temperature(logits, labels)).softmax(1).max() == pytest.approx(21 / 22, abs=0.005)
 
 
 def linear_reasoner(weight):

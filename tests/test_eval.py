@@ -15,21 +15,26 @@ from ncg_training import features
 from ncg_training.evaluation import evaluate, measure
 from ncg_training.evaluation.accuracy import mistakes
 from ncg_training.evaluation.cases import Cases
+from ncg_training.evaluation.questioning import question_curve
 from ncg_training.evaluation.report import Mistakes
 from ncg_training.evaluation.verdicts import Verdicts
 from ncg_training.examples import Examples
 from strategies import agreeing_labels, dags
 
 
-@pytest.fixture(scope="module")
-def hard(colour_model):
+def blends(model, count):
     """Blends of the colours' features, labelled by drawing from the model's own answer, so that it is calibrated."""
-    rng, model = np.random.default_rng(0), colour_model
+    rng = np.random.default_rng(0)
     pure = np.stack([model.predict(paint(colour)).memory.features for colour in COLOURS.values()])
-    matrix = (rng.dirichlet(np.full(6, 8), 300) @ pure).astype(np.float16)
+    matrix = (rng.dirichlet(np.full(6, 8), count) @ pure).astype(np.float16)
     nothing = np.zeros((len(matrix), len(model.graph.concepts)), np.float32)
     probabilities = model.runtime.reasoner(matrix.astype(np.float32), nothing, nothing).probabilities
     return Examples.of(matrix, (probabilities.cumsum(1) > rng.random((len(matrix), 1))).argmax(1))
+
+
+@pytest.fixture(scope="module")
+def hard(colour_model):
+    return blends(colour_model, 300)
 
 
 @pytest.fixture(scope="module")
@@ -74,6 +79,7 @@ def test_the_question_curve_is_what_a_caller_of_the_sdk_gets(colour_model, image
                 now = colour_model.intervene(now, {**now.do, question.id: question.id in truths})
     assert report.top1_after_questions == list(right / len(images))
     assert report.top1_after_questions[1] > report.questions["random"].top1[1]
+    assert report.questions["top_down"].top1[-1] == pytest.approx(report.top1_all_priors, abs=0.02)
 
 
 def test_interventions_are_what_a_caller_of_the_sdk_gets(colour_model, images, report):
@@ -91,10 +97,13 @@ def test_interventions_are_what_a_caller_of_the_sdk_gets(colour_model, images, r
     assert report.top1 < report.interventions["random_priors"].top1 < report.interventions["parent"].top1
 
 
-def test_wrong_answers_hurt_and_hurt_less_if_taken_as_unsure(report):
-    final = {name: curve.top1[-1] for name, curve in report.questions.items()}
-    assert final["noisy_as_certain"] < final["noisy_as_unsure"] < final["informative"]
-    assert final["top_down"] == pytest.approx(report.top1_all_priors, abs=0.02)
+def test_wrong_answers_hurt_and_hurt_less_if_taken_as_unsure(colour_model):
+    cases = Cases(colour_model.graph, colour_model.runtime.reasoner, blends(colour_model, 2000))
+    certain, unsure, true = (
+        question_curve(cases, name, 1) for name in ("noisy_as_certain", "noisy_as_unsure", "informative")
+    )
+    assert certain.top1[-1] < unsure.top1[-1] < true.top1[-1]
+    assert unsure.ece[-1] < 0.05 < certain.ece[-1]
 
 
 @given(dags(), st.data())

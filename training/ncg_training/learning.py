@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ncg_sdk.graph import Graph
-from ncg_training.calibration import cool, fit_temperature
+from ncg_training.calibration import cool, honest_temperature
 from ncg_training.effects import Effects
 from ncg_training.examples import Examples
 from ncg_training.fitting import assemble, fit_default, fit_paper
@@ -85,7 +85,7 @@ def learn(
         for fold in progress.track(folds, "Validating")
     ]
     if trials:
-        settings["temperature"], _ = fit_temperature(*held_out_scores(trials))
+        settings["temperature"] = honest_temperature(*held_out_scores(trials))
         for model in {reasoner, *(model for model, _ in trials)}:
             cool(model, settings["temperature"])
     return Learned(reasoner, settings, trials)

@@ -16,7 +16,7 @@ from ncg_sdk.manifest import Manifest, Recalibration
 from ncg_sdk.sessions import Device, require
 from ncg_training import export
 from ncg_training.bundled import BundledEncoder, load_reasoner
-from ncg_training.calibration import cool, fit_temperature
+from ncg_training.calibration import cool, honest_temperature
 from ncg_training.datasets import Dataset, Split, read_dataset
 from ncg_training.encoded import encode_split
 from ncg_training.examples import Examples
@@ -58,7 +58,7 @@ def recalibrated(bundle: Bundle, examples: Examples, groups: list[str] | None = 
         raise DataError(f"Calibration needs {FEWEST_HELD_OUT} images, and there are {len(examples)}. Add more.")
     rng, reasoner = np.random.default_rng(0), load_reasoner(bundle).to(examples.device)
     sample = examples.at_most(MOST_HELD_OUT, rng)
-    temperature, _ = fit_temperature(*held_out_scores([Trial(reasoner, sample)]))
+    temperature = honest_temperature(*held_out_scores([Trial(reasoner, sample)]))
     cool(reasoner, temperature)
     # The scores that mark an image as unfamiliar depend on the temperature, and on where the images come from.
     if known := bundle.familiarity():
