@@ -1,7 +1,5 @@
 """From the reasoner's arrays to a prediction that a person can read."""
 
-import math
-
 import numpy as np
 
 from ncg_sdk.arrays import Indices
@@ -11,7 +9,7 @@ from ncg_sdk.bundle import Bundle
 from ncg_sdk.interventions import Statements, excluded_labels, hard
 from ncg_sdk.names import listing
 from ncg_sdk.options import Query
-from ncg_sdk.prediction import BackedOff, Label, Message, Question, State, Step
+from ncg_sdk.prediction import BackedOff, Label, Message, Question, State, Step, score_of
 from ncg_sdk.questions import suggest
 from ncg_sdk.runtime import Reasoning
 
@@ -96,6 +94,6 @@ class Answer:
             evidence=float(run.evidence[node]),
             messages=messages,
             value=float(run.values[node]),
-            score=(1 + math.tanh(run.logits[node] / 2)) / 2,  # The sigmoid, in a form that cannot overflow.
+            score=score_of(float(run.logits[node])),
             probability=float(beliefs.concepts[node]),
         )

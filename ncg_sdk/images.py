@@ -23,6 +23,7 @@ ImageInput = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 120_000_000
+MAX_ASPECT_RATIO = 200  # A sliver costs far more to decode than a photo of as many pixels.
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
@@ -92,29 +93,34 @@ def as_pillow(image: Image.Image | NDArray[Any]) -> Image.Image:
 def _open(source: bytes | Image.Image | NDArray[Any], preprocessing: Preprocessing) -> Image.Image:
     if not isinstance(source, bytes | bytearray | memoryview):
         image = as_pillow(source)
-        _check_size(image)
+        check_size(image)
         return ImageOps.exif_transpose(image)  # A copy: the caller's image stays as it is.
     if not source:
         raise ImageError("it is empty. Save or download it again.")
     image = Image.open(io.BytesIO(source), formats=FORMATS)
-    _check_size(image)
+    check_size(image)
     needed = round(preprocessing.size / preprocessing.crop_fraction)
     image.draft(None, (needed, needed))  # JPEG can skip detail that the resize would drop.
     ImageOps.exif_transpose(image, in_place=True)
     return image
 
 
-def _check_size(image: Image.Image) -> None:
+def check_size(image: Image.Image) -> None:
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise ImageError(
             f"it is {image.width} by {image.height} pixels. "
             f"Use an image of one pixel to {MAX_PIXELS // 10**6} megapixels."
         )
+    if max(image.size) > MAX_ASPECT_RATIO * min(image.size):
+        raise ImageError(
+            f"it is {image.width} by {image.height} pixels. "
+            f"Crop it to at most {MAX_ASPECT_RATIO} times as long as it is wide."
+        )
 
 
 def _render(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     profile = image.info.get("icc_profile")
-    image = _resize(_eight_bit(image), preprocessing)
+    image = _resize(eight_bit(image), preprocessing)
     alpha = image.getchannel("A") if image.mode == "RGBA" else None
     image = _srgb(image, profile)
     if alpha is not None:
@@ -122,7 +128,7 @@ def _render(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
     return image
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
+def eight_bit(image: Image.Image) -> Image.Image:
     """In a mode that resizes smoothly: L, RGB, RGBA or CMYK."""
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion clips at 255, which turns 16-bit grey white.

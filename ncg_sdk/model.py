@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ncg_sdk.answers import Answer
 from ncg_sdk.arrays import Floats
 from ncg_sdk.batching import Batcher
@@ -25,11 +23,12 @@ from ncg_sdk.sessions import Device
 
 
 class Seen(NamedTuple):
-    """All that a model needs to remember of an image."""
+    """All that a model needs to remember of an image. `plain` is its reasoning without interventions."""
 
     bundle: str
     image: str | None
     features: Floats
+    plain: Reasoning | None = None
 
 
 class Model(Classifier):
@@ -66,7 +65,7 @@ class Model(Classifier):
 
     def reconsider(self, seen: Seen, do: Do | None, top: int = DEFAULT_TOP, **options: Any) -> Prediction:
         """`intervene`, for a caller that has kept only a prediction's `memory`."""
-        return self._reason([(seen, self._query(do, top, options))])[0]
+        return self._answer(seen, self._query(do, top, options))
 
     def close(self) -> None:
         self._batcher.close()
@@ -77,27 +76,20 @@ class Model(Classifier):
     def _predict(self, requests: Sequence[tuple[ImageInput, Query]]) -> list[Prediction | ImageError]:
         manifest = self.bundle.manifest
         encoded = encode_decodable(self.runtime.encoder, [image for image, _ in requests], manifest.preprocessing)
-        readable = [
-            (Seen(manifest.id, image_name(image), features), query)
-            for (image, query), features in zip(requests, encoded, strict=True)
-            if not isinstance(features, ImageError)
-        ]
-        predictions = iter(self._reason(readable) if readable else ())
-        return [item if isinstance(item, ImageError) else next(predictions) for item in encoded]
-
-    def _reason(self, requests: Sequence[tuple[Seen, Query]]) -> list[Prediction]:
-        """One run of the reasoner: a plain row for each request, then a row for each that intervenes."""
-        told = [(seen, query) for seen, query in requests if query.statements]
-        features = np.stack([seen.features for seen, _ in [*requests, *told]])
-        statements: list[Statements] = [{} for _ in requests] + [query.statements for _, query in told]
-        runs = self.runtime.reasoner(features, *as_arrays(self.graph, statements))
-        told_rows = iter(range(len(requests), len(features)))
         return [
-            self._write_up(seen, query, runs.row(row), runs.row(next(told_rows) if query.statements else row))
-            for row, (seen, query) in enumerate(requests)
+            features
+            if isinstance(features, ImageError)
+            else self._answer(Seen(manifest.id, image_name(image), features), query)
+            for (image, query), features in zip(requests, encoded, strict=True)
         ]
 
-    def _write_up(self, seen: Seen, query: Query, before: Reasoning, after: Reasoning) -> Prediction:
+    def _reason(self, features: Floats, statements: Statements) -> Reasoning:
+        """One row at a time: a row's last bit depends on its place in a batch, and an answer must not."""
+        return self.runtime.reasoner(features[None], *as_arrays(self.graph, [statements])).row(0)
+
+    def _answer(self, seen: Seen, query: Query) -> Prediction:
+        before = seen.plain or self._reason(seen.features, {})
+        after = self._reason(seen.features, query.statements) if query.statements else before
         answer = Answer(self.bundle, self.taxonomy, query, before, after)
         familiarity = self.familiarity(seen.features, before.probabilities) if self.familiarity else None
         return Prediction(
@@ -114,7 +106,7 @@ class Model(Classifier):
             unfamiliar=is_unfamiliar(familiarity),
             familiarity=familiarity,
             calibrated=self.bundle.manifest.calibrated,
-            memory=seen,
+            memory=seen._replace(plain=before),
         )
 
 

@@ -1,9 +1,15 @@
 """What a prediction says. `--json`, the Python API and gRPC all carry these fields."""
 
+import math
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 import msgspec
+
+
+def score_of(logit: float) -> float:
+    """The sigmoid, in a form that cannot overflow."""
+    return (1 + math.tanh(logit / 2)) / 2
 
 
 class Label(msgspec.Struct, frozen=True):

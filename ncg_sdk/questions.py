@@ -11,6 +11,7 @@ NOT_SURE = 0.5
 # A reliable answer that is 99.9% foreseen is worth about this many bits.
 LEAST_INFORMATION = 0.01
 _EXAMPLES = 3
+_TIE = 1e-5  # Between equally good questions, rounding must not decide.
 
 
 def suggest(
@@ -48,7 +49,7 @@ def worth_asking(beliefs: Beliefs, statements: Statements, askable: Flags, relia
     doubt = np.where(is_open, np.minimum(beliefs.concepts, 1 - beliefs.concepts), 0)
     best: list[int] = []
     while len(best) < most:
-        node = len(doubt) - 1 - int(doubt[::-1].argmax())
+        node = len(doubt) - 1 - int((doubt[::-1] >= doubt.max() - _TIE).argmax())
         if information(doubt[node], reliability) < LEAST_INFORMATION:
             break
         best.append(node)

@@ -2,9 +2,10 @@
 
 import ctypes
 import logging
+import math
 import os
 import sys
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -16,13 +17,18 @@ Device = Literal["auto", "cpu", "cuda"]
 
 _CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY = 4
+_CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 logger = logging.getLogger(__name__)
 
 
 def cpu_count() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    """The cores that this process may use, a container's quota included."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # No such file, or "max".
+        quota, period = map(int, _CPU_QUOTA.read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
 
 
 def open_cpu(model: Path, threads: int = 1) -> Any:

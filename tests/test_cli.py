@@ -29,7 +29,7 @@ def assert_one_clear_line(result, *words):
 def test_predict_shows_the_answer_and_what_the_intervention_changed(here):
     result = ncg("predict", "navy.jpg", "--do", "navy=0", "--do", "blue=1", cwd=here)
     assert (result.returncode, result.stderr) == (0, "")
-    assert "100.0%  sky blue" in result.stdout
+    assert "100%  sky blue" in result.stdout
     for words in ("the answer was navy", "own evidence", "Blue = 1", "fixed at +5.00", "cut from Cool", "->"):
         assert words in result.stdout
 

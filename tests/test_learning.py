@@ -16,6 +16,7 @@ from ncg_training.int8.selection import top1_loss
 from ncg_training.label_head import HeadSettings, fit_head
 from ncg_training.learning import Trial, edge_weights, held_out_scores, learn
 from ncg_training.starts import Start
+from ncg_training.tuning import choose_settings
 from ncg_training.validation import make_folds
 
 LABELS, WIDTH = 12, 32
@@ -82,16 +83,27 @@ def test_a_sample_takes_from_the_commonest_labels_first(counts, limit):
 
 
 def test_names_and_a_few_images_beat_either_alone():
-    start, test = rough_names(), sample(100, seed=9)
-    names_alone = ((test.tensors()[0] @ start.weight.T).argmax(1).numpy() == test.labels).mean()
-    assert recall(start, sample(4)).mean() > max(names_alone, recall(BLANK, sample(4)).mean()) + 0.02
+    features, labels = sample(100, seed=9).tensors()
+    names, images, both = (
+        (fit_head(rough_names(), sample(3), settings)(features).argmax(1) == labels).float().mean()
+        for settings in (HeadSettings(penalty=1e6), HeadSettings(trust=0, penalty=30), HeadSettings(0.2, penalty=10))
+    )
+    assert both > max(names, images) + 0.02
+
+
+def test_misleading_names_are_dropped():
+    start, examples = rough_names(), sample(10)
+    wrong = start._replace(weight=start.weight.roll(1, 0))
+    assert choose_settings(wrong, make_folds(examples, None, np.random.default_rng(0))).trust == 0
 
 
 def test_rare_labels_and_labels_with_no_images_are_not_drowned():
-    by_label = recall(rough_names(), sample([0, 0, 3, 3] + [100] * 8))
-    assert by_label[:2].mean() > 0.55
-    assert by_label[2:4].mean() > 0.55
-    assert by_label[4:].mean() > 0.8
+    start, (features, labels) = rough_names(), sample(100, seed=9).tensors()
+    names_alone = ((features @ start.weight.T).argmax(1) == labels).float().view(LABELS, -1).mean(1)
+    by_label = recall(start, sample([0, 0, 3, 3] + [100] * 8))
+    assert by_label[:2].mean() > names_alone[:2].mean() - 0.1
+    assert by_label[2:4].mean() > names_alone[2:4].mean()
+    assert by_label[4:].mean() > 0.9
 
 
 def test_a_label_with_no_images_and_no_name_is_never_predicted():

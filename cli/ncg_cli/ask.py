@@ -91,13 +91,13 @@ class _Conversation:
         return self._read(f"{dialogue.answered + 1}. {question_text(question)}")
 
     def _read(self, prompt: str) -> str:
-        from ncg_cli.terminal import printable
+        from ncg_sdk.text import printable
 
         typer.echo(f"{printable(prompt)} ", nl=not sys.stdin.isatty(), err=self._on_stderr)
         line = sys.stdin.buffer.readline()
         return line.decode(errors="replace").strip().lower() if line else "quit"
 
     def _say(self, lines: Iterable[str]) -> None:
-        from ncg_cli.terminal import printable
+        from ncg_sdk.text import printable
 
         typer.echo("\n".join(map(printable, lines)), err=self._on_stderr)

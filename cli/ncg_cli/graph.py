@@ -91,6 +91,6 @@ def _open(source: str | None, bundle: Path) -> "Graph":
 
 
 def _print(lines: Iterable[str]) -> None:
-    from ncg_cli.terminal import printable
+    from ncg_sdk.text import printable
 
     typer.echo("\n".join(map(printable, lines)))

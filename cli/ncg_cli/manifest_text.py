@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from ncg_cli.terminal import columns, percent
+from ncg_cli.terminal import columns
 from ncg_sdk.graph import Graph
 from ncg_sdk.graph_views import summary
 from ncg_sdk.manifest import Manifest
+from ncg_sdk.text import percent
 
 
 def describe(manifest: Manifest, graph: Graph) -> Iterator[str]:

@@ -3,8 +3,9 @@
 import shlex
 from collections.abc import Iterable, Iterator
 
-from ncg_cli.terminal import columns, percent
+from ncg_cli.terminal import columns
 from ncg_sdk.prediction import BackedOff, Label, Prediction, Question, Step
+from ncg_sdk.text import percent
 
 
 def describe(prediction: Prediction) -> Iterator[str]:

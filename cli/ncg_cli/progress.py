@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 import rich.progress
 from rich.console import Console
 
-from ncg_cli.terminal import printable
+from ncg_sdk.text import printable
 from ncg_training.progress import Progress
 
 T = TypeVar("T")

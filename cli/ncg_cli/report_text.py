@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from ncg_cli.terminal import columns, percent
+from ncg_cli.terminal import columns
+from ncg_sdk.text import percent
 from ncg_training.evaluation import Report
 
 _WEAKEST = 10

@@ -6,27 +6,15 @@ from collections.abc import Iterable, Iterator, Sequence
 import typer
 
 from ncg_sdk.errors import NcgError
+from ncg_sdk.text import printable
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _TRAIN_EXTRA = re.compile(
     r"(filelock|matplotlib|nltk|onnx|onnxscript|open_clip|platformdirs|safetensors|scipy|sklearn|timm|torch)\b"
 )
 
 
-def printable(text: str) -> str:
-    """Text from a file or a user, with no character left that a terminal would obey."""
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
-
-
 def show(lines: Iterable[str]) -> None:
     typer.echo("\n".join(map(printable, lines)))
-
-
-def percent(fraction: float) -> str:
-    """Never 0% or 100% for what is merely close to it."""
-    if 1e-3 <= fraction <= 0.999 or fraction == 0 or fraction > 1 - 1e-6:
-        return f"{fraction:.1%}"
-    return "<0.1%" if fraction < 0.5 else ">99.9%"
 
 
 def columns(rows: Sequence[Sequence[str]], alignments: str) -> Iterator[str]:

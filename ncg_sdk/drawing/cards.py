@@ -1,13 +1,13 @@
 """One concept: its name, its probability, its scores, and what was said of it."""
 
-import math
 from xml.etree.ElementTree import Element
 
 from ncg_sdk.drawing import svg
 from ncg_sdk.drawing.excerpt import Excerpt
 from ncg_sdk.drawing.lettering import measure, wrap
-from ncg_sdk.drawing.wording import addition, percent, stated, verdict
-from ncg_sdk.prediction import Step
+from ncg_sdk.drawing.wording import addition, stated, verdict
+from ncg_sdk.prediction import Step, score_of
+from ncg_sdk.text import percent
 
 STAGES = {"before reasoning": "#d3d7e2", "after reasoning": "#b9d7fb", "after interventions": "#b8bcff"}
 
@@ -49,7 +49,7 @@ def draw_card(card: Element, excerpt: Excerpt, node: int, width: float, height: 
     svg.write(card, now, _PADDING, height - 32, 15, svg.ACCENT if is_answer else ink, bold=is_answer)
     if was != now:
         svg.write(card, f"was {was}", width - _PADDING, height - 32, 11.5, svg.MUTED, anchor="end")
-    scores = [(1 + math.tanh(step.before.evidence / 2)) / 2, step.before.score, step.after.score]
+    scores = [score_of(step.before.evidence), step.before.score, step.after.score]
     _draw_scores(svg.group(card, _PADDING, height - 24), scores if told else scores[:2], width - 2 * _PADDING)
     if badge:
         _draw_badge(svg.group(card, width - _PADDING, height), badge, outline)

@@ -6,7 +6,7 @@ from functools import cache, lru_cache
 
 from PIL import ImageFont
 
-from ncg_sdk.drawing.wording import printable
+from ncg_sdk.text import printable
 
 # These have nearly the same widths. Aileron comes with Pillow, so it is there on a machine with no fonts.
 FONTS = "Helvetica Neue, Helvetica, Arial, Liberation Sans, Aileron, sans-serif"

@@ -6,10 +6,11 @@ from xml.etree.ElementTree import Element
 from ncg_sdk.drawing import svg
 from ncg_sdk.drawing.diagram import Diagram, draw
 from ncg_sdk.drawing.lettering import wrap
-from ncg_sdk.drawing.wording import percent, remarks, small_print, stated, warnings
+from ncg_sdk.drawing.wording import remarks, small_print, stated, warnings
 from ncg_sdk.graph import Graph
 from ncg_sdk.names import listing
 from ncg_sdk.prediction import Prediction
+from ncg_sdk.text import percent
 
 WIDTH, MARGIN = 840, 28
 

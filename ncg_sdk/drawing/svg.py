@@ -5,7 +5,7 @@ Styles are attributes, so the same markup works in a file, in a rasteriser and u
 
 from xml.etree.ElementTree import Element, SubElement
 
-from ncg_sdk.drawing.wording import printable
+from ncg_sdk.text import printable
 
 INK, MUTED, FAINT, RULE, PAPER = "#171c2b", "#5c6478", "#a9b0c0", "#d9dde7", "#ffffff"
 ACCENT, ACCENT_WASH = "#4049d6", "#f3f4ff"

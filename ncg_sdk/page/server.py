@@ -15,11 +15,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from ncg_sdk.drawing.wording import printable
 from ncg_sdk.errors import NcgError, first_line
 from ncg_sdk.model import Model
 from ncg_sdk.page.api import MAX_UPLOAD_BYTES, Api, ForgottenError
 from ncg_sdk.page.views import Json
+from ncg_sdk.text import printable
 
 MAX_CONNECTIONS = 64
 MAX_JSON_BYTES = 256 * 2**10

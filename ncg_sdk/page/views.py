@@ -7,10 +7,10 @@ from typing import Any
 
 from ncg_sdk.drawing import wording
 from ncg_sdk.drawing.diagram import draw
-from ncg_sdk.drawing.wording import percent, printable
 from ncg_sdk.graph import Graph
 from ncg_sdk.names import listing, normalise
 from ncg_sdk.prediction import Prediction, Question, Step
+from ncg_sdk.text import percent, printable
 
 Json = dict[str, Any]
 

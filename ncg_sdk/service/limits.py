@@ -1,18 +1,15 @@
 """The most that one request may ask of a server."""
 
-import io
 from collections.abc import Collection, Sized
 
-from PIL import Image
-
 from ncg_sdk.errors import ImageError, InterventionError, NcgError
-from ncg_sdk.images import FORMATS, MAX_BYTES, MAX_PIXELS
+from ncg_sdk.images import MAX_ASPECT_RATIO, MAX_BYTES, MAX_PIXELS
 from ncg_sdk.service import ncg_pb2 as pb
 
 LIMITS = pb.Limits(
     image_bytes=MAX_BYTES,
     pixels=MAX_PIXELS,
-    aspect_ratio=200,
+    aspect_ratio=MAX_ASPECT_RATIO,
     batch=64,
     interventions=4096,
     name_length=1024,
@@ -36,17 +33,3 @@ def check_names(names: Collection[str]) -> None:
         raise InterventionError(f"The request names {len(names)} concepts. Name at most {LIMITS.interventions}.")
     if any(len(name) > LIMITS.name_length for name in names):
         raise InterventionError(f"A concept's name is over {LIMITS.name_length} characters long. Use its id.")
-
-
-def shape_error(image: bytes) -> ImageError | None:
-    """Found from the header alone. A sliver costs far more to decode than a photo of as many pixels."""
-    try:
-        width, height = Image.open(io.BytesIO(image), formats=FORMATS).size
-    except Exception:  # The decoder has better words for whatever this is.
-        return None
-    if max(width, height) <= LIMITS.aspect_ratio * min(width, height):
-        return None
-    return ImageError(
-        f"Cannot read the image: it is {width} by {height} pixels. "
-        f"Crop it to at most {LIMITS.aspect_ratio} times as long as it is wide."
-    )

@@ -1,4 +1,4 @@
-"""A model as a server runs it: warmed up, measured, and guarded against slivers."""
+"""A model as a server runs it: warmed up and measured."""
 
 import io
 import threading
@@ -14,12 +14,11 @@ from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.bundle import Bundle, read_manifest
 from ncg_sdk.errors import BundleError, ImageError
 from ncg_sdk.images import ImageInput
-from ncg_sdk.model import Model, Seen, load
+from ncg_sdk.model import Model, load
 from ncg_sdk.onnx_runtime import Precision
 from ncg_sdk.options import Query
 from ncg_sdk.prediction import Prediction
 from ncg_sdk.runtime import Reasoning, Runtime
-from ncg_sdk.service.limits import shape_error
 from ncg_sdk.service.metrics import BATCH_SIZE, STAGE_SECONDS
 from ncg_sdk.sessions import Device
 
@@ -42,15 +41,7 @@ class ServedModel(Model):
 
     def _predict(self, requests: Sequence[tuple[ImageInput, Query]]) -> list[Prediction | ImageError]:
         self._timed.start_decoding()
-        refusals = [shape_error(image) if isinstance(image, bytes) else None for image, _ in requests]
-        accepted = [request for request, refusal in zip(requests, refusals, strict=True) if not refusal]
-        results = iter(super()._predict(accepted))
-        return [refusal or next(results) for refusal in refusals]
-
-    def _reason(self, requests: Sequence[tuple[Seen, Query]]) -> list[Prediction]:
-        """A row's last bit depends on its place in a batch. A reply must not depend on who else is calling."""
-        alone = super()._reason
-        return [alone([request])[0] for request in requests]
+        return super()._predict(requests)
 
 
 class _TimedRuntime:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from ncg_sdk.errors import ImageError, first_line
-from ncg_sdk.images import ImageInput, _check_size, _eight_bit, as_pillow, image_name, read_bytes
+from ncg_sdk.images import ImageInput, as_pillow, check_size, eight_bit, image_name, read_bytes
 from ncg_sdk.service.limits import check_bytes
 
 _COMPRESS_FROM_PIXELS = 32_000_000  # Compressing is slower than sending, but a larger image may not fit without.
@@ -35,8 +35,8 @@ def _as_tiff(source: Image.Image | NDArray[Any]) -> bytes:
     file = io.BytesIO()
     try:
         image = as_pillow(source)
-        _check_size(image)
-        pixels = _eight_bit(ImageOps.exif_transpose(image))
+        check_size(image)
+        pixels = eight_bit(ImageOps.exif_transpose(image))
         pixels.info = {}  # An orientation that has been applied must not be applied again.
         large = image.width * image.height >= _COMPRESS_FROM_PIXELS
         compression = {"compression": "tiff_adobe_deflate", "tiffinfo": {317: 2}} if large else {}  # 317: predictor

@@ -1,21 +1,18 @@
 """What is known of the labels before any image is seen: their names, or the checkpoint's own classifier."""
 
-import re
 from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ncg_sdk.graph import Graph
+from ncg_sdk.names import normalise
 from ncg_training.backbones import Backbone, ClipBackbone, TimmBackbone
 from ncg_training.cache import cached_file, digest
 from ncg_training.encoders import Encoder
 from ncg_training.progress import SILENT, Progress
-
-_PROMPTS = ("a photo of a {name}.", "a photo of {name} {kind}.", "a close-up photo of {name} ({kind}).")
 
 
 class Start(NamedTuple):
@@ -43,7 +40,7 @@ class Start(NamedTuple):
 
 
 def find_start(encoder: Encoder, graph: Graph, progress: Progress = SILENT) -> Start:
-    prompts = [_prompts(graph, node) for node in graph.label_nodes]
+    prompts = [_prompt(graph, node) for node in graph.label_nodes]
 
     def write(path: Path) -> None:
         backbone = encoder.backbone
@@ -53,27 +50,23 @@ def find_start(encoder: Encoder, graph: Graph, progress: Progress = SILENT) -> S
     return Start(**load_file(cached_file(encoder.folder / f"{digest([graph.labels, prompts])}.start", write)))
 
 
-def _start(backbone: Backbone, width: int, graph: Graph, prompts: list[list[str]]) -> Start:
+def _start(backbone: Backbone, width: int, graph: Graph, prompts: list[str]) -> Start:
     start = Start.blank(len(graph.labels), width)
     if isinstance(backbone, ClipBackbone):
-        embeddings = backbone.embed([prompt for label in prompts for prompt in label])
-        weight = normalize(embeddings.view(len(prompts), len(_PROMPTS), -1).sum(1)) * backbone.logit_scale
+        weight = backbone.embed(prompts) * backbone.logit_scale
         return Start(weight, start.bias, ~start.known, torch.tensor(True))
     if isinstance(backbone, TimmBackbone) and (classifier := backbone.classifier()):
         wnids, weight, bias = classifier
         rows = {wnid: row for row, wnid in enumerate(wnids)}
         for label, id in enumerate(graph.labels):
             if id in rows:
-                start.weight[label], start.bias[label], start.known[label] = (
-                    weight[rows[id]],
-                    bias[rows[id]],
-                    True,
-                )
+                start.weight[label], start.bias[label] = weight[rows[id]], bias[rows[id]]
+                start.known[label] = True
     return start
 
 
-def _prompts(graph: Graph, node: int) -> list[str]:
-    """The parent tells namesakes apart ("crane", "Conference"), unless it is a root and says nothing."""
+def _prompt(graph: Graph, node: int) -> str:
+    """The parent tells namesakes apart ("crane", "Conference"), unless it is true of every label."""
     kinds = [parent for parent in graph.parents[node] if len(graph.labels_under(parent)) < len(graph.labels)]
-    name, kind = (re.sub(r"[\s_-]+", " ", graph.concepts[i].name).lower() for i in (node, [*kinds, node][0]))
-    return [(prompt if kinds else _PROMPTS[0]).format(name=name, kind=kind) for prompt in _PROMPTS]
+    names = [normalise(graph.concepts[concept].name) for concept in [node, *kinds[:1]]]
+    return f"a photo of a {', a type of '.join(names)}."

@@ -15,10 +15,11 @@ from ncg_training.starts import Start
 from ncg_training.validation import Fold
 
 _CHOICES = {
-    "penalty": (0.1, 1.0, 10.0, 100.0, 1e3, 1e4, 1e5),
+    "penalty": (0.1, 1.0, 3.0, 10.0, 30.0, 100.0, 300.0, 1e3, 1e4, 1e5),
     "shrinkage": (0.03, 0.1, 0.3, 0.6, 1.0),
     "trust": (0.0, 0.2, 0.4, 0.7, 1.0, 1.5),
 }
+_TURNS = ("penalty", "shrinkage", "trust", "penalty")  # The best penalty moves with the others.
 # A setting leaves its default only for a gain in loss of more than this share.
 _WORTHWHILE = 0.003
 _PRETENDED_UNSEEN = 0.25
@@ -39,7 +40,7 @@ def choose_settings(start: Start, folds: Sequence[Fold], progress: Progress = SI
         logits, labels = (torch.cat(part) for part in zip(*results, strict=True))
         return fit_temperature(logits, labels)[1]
 
-    names = [name for name in _CHOICES if name not in fixed and (name != "trust" or start.known.any())]
+    names = [name for name in _TURNS if name not in fixed and (name != "trust" or start.known.any())]
     for name in progress.track(names, "Choosing settings"):
         here = _CHOICES[name].index(getattr(best, name))
         for onward in (_CHOICES[name][here + 1 :], _CHOICES[name][:here][::-1]):

@@ -1,0 +1,19 @@
+"""Text and figures as people are shown them, in a terminal, a picture or a page."""
+
+import re
+
+# What a terminal would obey, what XML cannot hold, and what would reorder the text around it.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    return _UNPRINTABLE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+
+
+def percent(fraction: float) -> str:
+    """Never 0% or 100% for what is merely close to it."""
+    if fraction == 0 or fraction > 1 - 1e-6:
+        return f"{fraction:.0%}"
+    if 1e-3 <= fraction <= 0.999:
+        return f"{fraction:.1%}"
+    return "<0.1%" if fraction < 0.5 else ">99.9%"
