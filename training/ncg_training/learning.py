@@ -79,9 +79,11 @@ def learn(
             return fit_paper(graph, weights, train, recipe, progress)
         return _fit_default(graph, start, weights, train, recipe, chosen, offset, progress)
 
-    reasoner = fit(examples, progress)
+    # Where little is held out, a second fit to take it in is not worth its time.
+    final = folds[0].train if len(folds) == 1 and len(folds[0].train) >= 0.95 * len(examples) else examples
+    reasoner = fit(final, progress)
     trials = [
-        Trial(reasoner if fold.train is examples else fit(fold.train), fold.held_out)
+        Trial(reasoner if fold.train is final else fit(fold.train), fold.held_out)
         for fold in progress.track(folds, "Validating")
     ]
     if trials:

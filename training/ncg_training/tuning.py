@@ -22,13 +22,15 @@ _CHOICES = {
 _TURNS = ("penalty", "shrinkage", "trust", "penalty")  # The best penalty moves with the others.
 # A setting leaves its default only for a gain in loss of more than this share.
 _WORTHWHILE = 0.003
+# So many images outweigh the settings, and a sample of them would choose wrongly for the whole.
+_PLENTY = 200_000
 _PRETENDED_UNSEEN = 0.25
 
 
 def choose_settings(start: Start, folds: Sequence[Fold], progress: Progress = SILENT, **fixed: float) -> HeadSettings:
     """Walks each setting that is not `fixed` downhill in turn, judged by the held-out loss after calibration."""
     best = HeadSettings(**fixed)
-    if not folds:
+    if not folds or len(folds[0].train) > _PLENTY:
         return best
     rng = np.random.default_rng(0)
     folds = [Fold(fold.train.at_most(MOST_EXAMPLES, rng), fold.held_out) for fold in folds]

@@ -27,7 +27,9 @@ class Fold(NamedTuple):
 
 def make_folds(examples: Examples, groups: Sequence[str] | None, rng: np.random.Generator) -> list[Fold]:
     """No folds where too few images can be spared."""
-    fold_of = _by_name(groups, rng) if groups is not None and len(set(groups)) > 1 else _by_likeness(examples, rng)
+    parts = max(FOLDS, len(examples) // MOST_HELD_OUT)
+    named = groups is not None and len(set(groups)) > 1
+    fold_of = _by_name(groups, parts, rng) if groups and named else _by_likeness(examples, parts, rng)
     folds: list[Fold] = []
     for fold in range(FOLDS):
         train, held_out = examples[fold_of != fold], examples[fold_of == fold]
@@ -41,22 +43,22 @@ def _held_out(folds: list[Fold]) -> int:
     return sum(len(fold.held_out) for fold in folds)
 
 
-def _by_name(groups: Sequence[str], rng: np.random.Generator) -> Indices:
+def _by_name(groups: Sequence[str], parts: int, rng: np.random.Generator) -> Indices:
     fold_of = np.empty(len(groups), dtype=np.int64)
-    splitter = GroupKFold(min(FOLDS, len(set(groups))), shuffle=True, random_state=int(rng.integers(2**31)))
+    splitter = GroupKFold(min(parts, len(set(groups))), shuffle=True, random_state=int(rng.integers(2**31)))
     for fold, (_, held_out) in enumerate(splitter.split(fold_of, groups=groups)):
         fold_of[held_out] = fold
     return fold_of
 
 
-def _by_likeness(examples: Examples, rng: np.random.Generator) -> Indices:
+def _by_likeness(examples: Examples, parts: int, rng: np.random.Generator) -> Indices:
     """Deals each label's clusters of look-alikes to the folds, largest first, keeping them even."""
     centre = examples.at_most(MOST_HELD_OUT, rng).tensors()[0].mean(0).cpu().numpy()
     fold_of = np.full(len(examples), _NEVER_HELD_OUT)
     order = examples.labels.argsort(kind="stable")
     labels = np.split(order, np.flatnonzero(np.diff(examples.labels[order])) + 1)
     # With more folds than a label has images, it would be judged only while it has fewer than its rivals.
-    folds = int(np.clip(np.median([len(members) for members in labels]), 2, FOLDS))
+    folds = int(np.clip(np.median([len(members) for members in labels]), 2, parts))
     for members in labels:
         clusters = _clusters(examples.matrix[examples.rows[members]].astype(np.float32) - centre, rng)
         sizes = np.bincount(clusters)
