@@ -10,17 +10,16 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ncg_sdk import Graph
 from ncg_training import Recipe
 from ncg_training.datasets import read_dataset
-from ncg_training.effects import graph_effects
+from ncg_training.effects import closed_form_psm
 from ncg_training.encoded import encode_split
 from ncg_training.encoders import Encoder
 from ncg_training.examples import Examples
 from ncg_training.graphs import training_graph
-from ncg_training.learning import Trial, held_out_scores, learn
+from ncg_training.learning import Trial, edge_weights, held_out_scores, learn
 from ncg_training.starts import Start, find_start
 from ncg_training.tuning import fit_probe
 from ncg_training.validation import make_folds
@@ -29,7 +28,7 @@ from ncg_training.validation import make_folds
 def compare(graph: Graph, start: Start, train: Examples, test: Examples) -> list[float]:
     """Top-1 of the start, the probe and the default recipe."""
     folds = make_folds(train, None, np.random.default_rng(0))
-    weights = torch.tensor(graph_effects(graph, train.matrix[train.rows], train.labels)[0].values)
+    weights = edge_weights(graph, Recipe(), closed_form_psm(graph), None)
     reasoner = learn(graph, start, weights, train, folds, Recipe()).reasoner
     features, labels = test.tensors()
     scores = [

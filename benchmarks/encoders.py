@@ -2,8 +2,8 @@
 
     python benchmarks/encoders.py TRAINING_FOLDER [--encoders NAME...]
 
-Five images a label are drawn. Each neighbouring pair in turn is fitted to, at the default settings, and the other
-three are measured. Speed is fp32, from JPEG to features, on every core.
+Four images a label are drawn. Each neighbouring pair in turn is fitted to, at the default settings, and the other
+two are measured. Speed is fp32, from JPEG to features, on every core.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from ncg_training.graphs import training_graph
 from ncg_training.label_head import HeadSettings, fit_head
 from ncg_training.starts import find_start
 
-DRAWN, FITTED = 5, 2
+DRAWN, FITTED = 4, 2
 
 
 def images_per_second(encoder: Encoder, paths: list[Path], seconds: float = 4) -> float:

@@ -10,7 +10,6 @@ import resource
 import time
 
 import numpy as np
-import torch
 
 from ncg_cli.progress import TerminalProgress
 from ncg_sdk import Graph
@@ -18,7 +17,7 @@ from ncg_training import Recipe
 from ncg_training.effects import graph_effects
 from ncg_training.examples import Examples
 from ncg_training.features import on_disk
-from ncg_training.learning import held_out_scores, learn
+from ncg_training.learning import edge_weights, held_out_scores, learn
 from ncg_training.starts import Start
 from ncg_training.validation import make_folds
 
@@ -45,7 +44,7 @@ def main() -> None:
     began, began_cpu = time.perf_counter(), time.process_time()
     with TerminalProgress() as progress:
         with progress.step("Estimating edge effects"):
-            weights = torch.tensor(graph_effects(graph, examples.matrix, examples.labels)[0].values)
+            weights = edge_weights(graph, Recipe(), *graph_effects(graph, examples.matrix, examples.labels))
         with progress.step("Splitting"):
             folds = make_folds(examples, None, rng)
         start = Start.blank(len(graph.labels), args.width)

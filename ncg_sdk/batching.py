@@ -1,6 +1,7 @@
 """Dynamic batching: work from any number of threads, done in batches by a few."""
 
 import math
+import os
 import threading
 import time
 from collections import OrderedDict, deque
@@ -8,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Generic, TypeVar
 
-from ncg_sdk.errors import ImageError
+from ncg_sdk.errors import ImageError, NcgError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -25,12 +26,21 @@ class Batcher(Generic[Item, Result]):
     ) -> None:
         self.on_wait: Callable[[float], None] = lambda seconds: None  # Told how long each item waited.
         self._process, self._workers, self._batch_size = process, workers, batch_size
+        self._closed = False
+        self._start()
+
+    def _start(self) -> None:
+        self._process_id = os.getpid()
         self._waiting: OrderedDict[Future[Result], tuple[Item, float]] = OrderedDict()
         self._working = 0
         self._lock = threading.Lock()
-        self._pool = ThreadPoolExecutor(workers, "ncg-batch")
+        self._pool = ThreadPoolExecutor(self._workers, "ncg-batch")
 
     def submit(self, item: Item) -> Future[Result]:
+        if self._closed:
+            raise NcgError("The model has been closed. Load it again.")
+        if self._process_id != os.getpid():  # Threads do not survive a fork.
+            self._start()
         future: Future[Result] = Future()
         future.add_done_callback(self._forget)
         with self._lock:
@@ -46,6 +56,7 @@ class Batcher(Generic[Item, Result]):
 
     def close(self) -> None:
         """Finish what was submitted, then stop the workers."""
+        self._closed = True
         self._pool.shutdown()
 
     def _forget(self, future: Future[Result]) -> None:

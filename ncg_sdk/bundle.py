@@ -65,6 +65,11 @@ class Bundle:
     def familiarity(self) -> Familiarity | None:
         return Familiarity.load(self.path / FAMILIARITY) if FAMILIARITY in self.manifest.files else None
 
+    def check_not_replaced(self) -> None:
+        """For after opening files by path: training may have swapped the folder since they were verified."""
+        if read_manifest(self.path).id != self.manifest.id:
+            raise BundleError(f"The bundle {self.path} was replaced while it was being read. Try again.")
+
 
 def read_manifest(folder: Path) -> Manifest:
     if not (folder / MANIFEST).is_file():

@@ -125,6 +125,16 @@ class Graph:
         """The concepts that are not labels."""
         return np.setdiff1d(np.arange(len(self.concepts)), self.label_nodes)
 
+    @cached_property
+    def inner(self) -> Indices:
+        """The concepts that have children: the priors, and any label that lies above another."""
+        return np.unique(self.edges[:, 0])
+
+    def spelling(self, concept: int) -> str:
+        """The concept's name where that names no other, or else its id."""
+        found = self.concepts[concept]
+        return found.name if self.names.matches(found.name) == [found] else found.id
+
     def lineage(self, concept: int) -> list[int]:
         """A concept and all its ancestors, general first."""
         found, frontier = {concept}, {concept}

@@ -50,20 +50,27 @@ def legible_depth(graph: Graph, under: str | None = None) -> int | None:
     return None
 
 
-def search(graph: Graph, text: str) -> list[str]:
-    """The concepts whose id, name or synonym contains `text`: whole names first, then whole words."""
-    wanted = normalise(text)
-    found = []
+def containing(graph: Graph, text: str) -> list[int]:
+    """The concepts whose name, synonym or id contains `text`: whole names, then whole words, then their starts."""
+    wanted, ranked = normalise(text), []
     for node, concept in enumerate(graph.concepts):
-        names = [normalise(name) for name in (concept.id, concept.name, *concept.synonyms)]
-        ranks = [(name != wanted, f" {wanted} " not in f" {name} ") for name in names if wanted in name]
-        if ranks:
-            found.append((min(ranks), wanted != names[1], node))
-    if not found:
+        names = map(normalise, (concept.name, *concept.synonyms, concept.id))
+        if ranks := [
+            (name != wanted, f" {wanted} " not in f" {name} ", f" {wanted}" not in f" {name}", position > 0, len(name))
+            for position, name in enumerate(names)
+            if wanted in name
+        ]:
+            ranked.append((min(ranks), node))
+    return [node for _, node in sorted(ranked)]
+
+
+def search(graph: Graph, text: str) -> list[str]:
+    """A line for each concept `containing` the text."""
+    if not (found := containing(graph, text)):
         similar = graph.names.suggest(text[:100])
         advice = f"Did you mean {', '.join(similar)}?" if similar else "Try a shorter or more general word."
         raise ConceptError(f"No name or synonym contains {text[:100]!r}. {advice}")
-    return [_describe_in_full(graph, node) for *_, node in sorted(found)]
+    return [_describe_in_full(graph, node) for node in found]
 
 
 def _describe(graph: Graph, node: int) -> str:

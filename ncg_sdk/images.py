@@ -2,6 +2,7 @@
 
 import io
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -42,6 +43,20 @@ class Preprocessing(msgspec.Struct, frozen=True):
 def image_name(image: ImageInput) -> str | None:
     """The path that an image was given by, if it has one."""
     return os.fspath(image) if isinstance(image, str | os.PathLike) else None
+
+
+def held_still(image: ImageInput) -> ImageInput:
+    """An image that can wait in a queue: a video reader, for one, reuses its array for the next frame."""
+    if isinstance(image, np.ndarray | Image.Image):
+        with suppress(OSError, ValueError):  # It is damaged or closed, and decoding will say so.
+            return image.copy()
+    return bytes(image) if isinstance(image, bytearray | memoryview) else image
+
+
+def each_held_still(images: Iterable[ImageInput]) -> Iterator[ImageInput]:
+    if isinstance(images, str | bytes | os.PathLike | Image.Image):
+        raise ImageError("Expected several images, but got one. Put it in a list, or call predict.")
+    return map(held_still, images)
 
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:

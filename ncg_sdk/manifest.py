@@ -45,6 +45,7 @@ class DataCounts(msgspec.Struct, frozen=True):
     images: int
     skipped: int
     labels_with_images: int
+    fingerprint: str | None = None  # Recognises the training images as a set.
 
 
 class Accuracy(msgspec.Struct, frozen=True):

@@ -13,7 +13,7 @@ from ncg_sdk.bundle import Bundle
 from ncg_sdk.classifier import Classifier
 from ncg_sdk.errors import ImageError, NcgError
 from ncg_sdk.familiarity import is_unfamiliar
-from ncg_sdk.images import ImageInput, image_name
+from ncg_sdk.images import ImageInput, each_held_still, held_still, image_name
 from ncg_sdk.interventions import Do, Statements, as_arrays
 from ncg_sdk.onnx_runtime import Precision, onnx_runtime
 from ncg_sdk.options import DEFAULT_TOP, Options, Query
@@ -49,13 +49,13 @@ class Model(Classifier):
         self, image: ImageInput, do: Do | None = None, top: int = DEFAULT_TOP, **options: Any
     ) -> Future[Prediction]:
         """`predict`, queued to share a batch with whatever else is submitted."""
-        return self._batcher.submit((image, self._query(do, top, options)))
+        return self._batcher.submit((held_still(image), self._query(do, top, options)))
 
     def predict_many(
         self, images: Iterable[ImageInput], do: Do | None = None, top: int = DEFAULT_TOP, **options: Any
     ) -> Iterator[Prediction | ImageError]:
         query = self._query(do, top, options)
-        return self._batcher.map((image, query) for image in images)
+        return self._batcher.map((image, query) for image in each_held_still(images))
 
     def intervene(self, prediction: Prediction, do: Do | None, top: int = DEFAULT_TOP, **options: Any) -> Prediction:
         seen = getattr(prediction, "memory", None)
@@ -116,4 +116,6 @@ def load(path: str | os.PathLike[str], device: Device = "auto", precision: Preci
     `device="cuda"` fails rather than use the CPU. `precision="fp32"` leaves a faster encoder unused.
     """
     bundle = Bundle.open(path)
-    return Model(bundle, onnx_runtime(bundle, device, precision))
+    model = Model(bundle, onnx_runtime(bundle, device, precision))
+    bundle.check_not_replaced()
+    return model

@@ -66,7 +66,7 @@ class Query(NamedTuple):
     @classmethod
     def of(cls, graph: Graph, do: Do | None, options: Options) -> Self:
         askable = np.zeros(len(graph.concepts), dtype=bool)
-        askable[graph.priors if options.askable is None else [graph.find(name) for name in options.askable]] = True
+        askable[graph.inner if options.askable is None else [graph.find(name) for name in options.askable]] = True
         return cls(resolve(graph, do), options, askable, [graph.find(name) for name in options.concepts])
 
 

@@ -118,5 +118,5 @@ class Prediction:
     def to_dict(self) -> dict[str, Any]:
         """The object that `ncg predict --json` prints."""
         shown = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
-        result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(shown))
-        return result
+        result: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(shown | {"image": None}))
+        return result | {"image": self.image}  # A file's name need not be valid Unicode.

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from ncg_sdk import Concept, Graph
 from ncg_sdk.errors import NcgError
 from ncg_training import make_recipe
-from ncg_training.effects import closed_form_psm
+from ncg_training.effects import closed_form_psm, graph_effects
 from ncg_training.examples import Examples
 from ncg_training.fitting import fit_paper
 from ncg_training.int8.selection import top1_loss
@@ -132,7 +132,7 @@ def test_whitening_sees_past_what_varies_within_a_label():
 @pytest.mark.parametrize("kind", ["psm", "drl", "one", "zero", "random", "learn"])
 def test_the_papers_switches_decide_what_is_learnt(kind, scaled_weight):
     recipe, psm = make_recipe("paper", weights=kind, scaled_weight=scaled_weight, epochs=3), closed_form_psm(GRAPH)
-    before = edge_weights(recipe, psm, psm)
+    before = edge_weights(GRAPH, recipe, psm, psm)
     propagation = fit_paper(GRAPH, before, sample(4), recipe).propagation
     assert torch.equal(propagation.edge_weights, before) == (kind != "learn")
     assert bool((propagation.scale == 1).all()) != scaled_weight
@@ -164,3 +164,15 @@ def test_int8_is_charged_for_lucky_mistakes_too():
     lucky, unlucky = exact.clone(), exact.clone()
     lucky[9], unlucky[0] = lucky[9].flip(0), unlucky[0].flip(0)
     assert [top1_loss(exact, reduced, labels) for reduced in (exact, lucky, unlucky)] == pytest.approx([0, 0.08, 0.1])
+
+
+@pytest.mark.parametrize("kind", ["psm", "drl"])
+def test_on_unbalanced_data_a_true_intervention_is_as_good_as_masking(kind):
+    examples, recipe = sample([300] * 3 + [15] * 9, noise=3), make_recipe(weights=kind)
+    weights = edge_weights(GRAPH, recipe, *graph_effects(GRAPH, examples.matrix, examples.labels))
+    reasoner = learn(GRAPH, BLANK, weights, examples, [], recipe).reasoner
+    features, labels = sample(200, seed=9, noise=3).tensors()
+    parent = torch.nn.functional.one_hot(labels % 3, len(GRAPH.concepts)).float()
+    told, plain = (reasoner(features, mask, parent)[0] for mask in (parent, 0 * parent))
+    masked = plain * (torch.arange(LABELS) % 3 == labels[:, None] % 3)
+    assert (told.argmax(1) == labels).float().mean() > (masked.argmax(1) == labels).float().mean() - 0.005

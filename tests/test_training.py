@@ -23,10 +23,11 @@ from ncg_training.features import extract_features
 
 class Recording(Progress):
     def __init__(self):
-        self.seen = []
+        self.seen, self.totals = [], {}
 
     def track(self, items, description, total=None):
         self.seen.append(description)
+        self.totals[description] = total
         return items
 
     @contextmanager
@@ -91,7 +92,9 @@ features.extract_features(list(map(pathlib.Path, sys.argv[2:])), encoders.Encode
 """
     killed = subprocess.run([sys.executable, "-c", program, tiny_encoder, *paths], check=False)
     assert killed.returncode == -signal.SIGKILL
-    assert extract_features(paths, Encoder(tiny_encoder)).encoded == len(paths) - 10
+    progress = Recording()
+    assert len(extract_features(paths, Encoder(tiny_encoder), progress=progress).features) == len(paths)
+    assert progress.totals["Encoding images"] == len(paths) - 10
 
 
 def test_splits_broken_files_and_the_papers_largest_model(tiny_encoder, tmp_path):
@@ -155,3 +158,42 @@ def test_what_cannot_work_is_refused_and_leaves_nothing(arguments, error, words,
 def test_an_encoder_that_cannot_read_names_needs_images(tiny_encoder, tmp_path):
     with pytest.raises(DataError, match="Add --data"):
         ncg_training.train(tmp_path / "out", graph="bird", encoder=tiny_encoder)
+
+
+def test_a_tiny_validation_split_and_a_bundle_among_the_labels_are_left_out(colour_bundle, tiny_encoder, tmp_path):
+    paint_folders(tmp_path / "train", each=12)
+    paint_folders(tmp_path / "val", each=1, first_seed=20)
+    shutil.copytree(colour_bundle, tmp_path / "train/out")
+    manifest = ncg_training.train(tmp_path / "train/out", tmp_path, encoder=tiny_encoder)
+    assert (manifest.data.skipped, manifest.accuracy.images) == (0, 72)
+    assert "out" not in ncg_sdk.Graph.load(tmp_path / "train/out").labels
+
+
+def test_calibrating_on_the_training_images_is_refused(colour_bundle, colour_data, tmp_path):
+    from ncg_training.recalibration import calibrate
+
+    with pytest.raises(DataError, match="was fitted to the images"):
+        calibrate(colour_bundle, colour_data, tmp_path / "out")
+
+
+def test_a_damaged_cache_is_named(tiny_encoder, tmp_path, monkeypatch):
+    encoder = Encoder(tiny_encoder)
+    monkeypatch.setenv("NCG_CACHE", str(tmp_path))
+    (tmp_path / "features").mkdir()
+    (tmp_path / f"features/{encoder.id}.sqlite").write_text("not a database" * 100)
+    with pytest.raises(NcgError, match=r"\.sqlite.*Delete it"):
+        extract_features([], encoder)
+
+
+@pytest.mark.parametrize("classes", [0, 7, 1000])
+def test_a_local_checkpoint_loads_whatever_its_classifiers(classes, tmp_path):
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    from ncg_training.backbones import load_backbone
+
+    saved = timm.create_model("deit_tiny_distilled_patch16_224", num_classes=classes)
+    save_file(saved.state_dict(), tmp_path / "weights.safetensors")
+    loaded = load_backbone(f"deit_tiny_distilled_patch16_224:{tmp_path / 'weights.safetensors'}")
+    assert torch.equal(loaded.model.pos_embed, saved.pos_embed)

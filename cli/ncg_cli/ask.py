@@ -58,7 +58,7 @@ def ask(
     if as_json:
         typer.echo(json.dumps(dialogue.prediction.to_dict()))
     else:
-        show(answer_lines(dialogue.prediction))
+        show(answer_lines(dialogue.prediction, model.graph))
 
 
 class _Conversation:

@@ -1,11 +1,11 @@
 """`ncg graph`: build, show and search concept graphs."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ncg_cli import terminal
 from ncg_cli.options import DEFAULT_BUNDLE, BundleOption
 
 if TYPE_CHECKING:
@@ -65,9 +65,9 @@ def show(
     if depth is None and not everything:
         depth = legible_depth(graph, under)
     lines = list(tree(graph, under, depth))
-    _print([*lines, "", f"The graph has {summary(graph)}."])
+    terminal.show([*lines, "", f"The graph has {summary(graph)}."])
     if any(line.endswith("...") for line in lines):
-        _print(["Open what ends in ... with --under CONCEPT, --depth N or --all."])
+        terminal.show(["Open what ends in ... with --under CONCEPT, --depth N or --all."])
 
 
 @app.command()
@@ -79,7 +79,7 @@ def find(
     """Search the names and synonyms of a graph's concepts."""
     from ncg_sdk.graph_views import search
 
-    _print(search(_open(graph_source, bundle), text))
+    terminal.show(search(_open(graph_source, bundle), text))
 
 
 def _open(source: str | None, bundle: Path) -> "Graph":
@@ -88,9 +88,3 @@ def _open(source: str | None, bundle: Path) -> "Graph":
 
     with TerminalProgress() as progress:
         return graph_or_bundle(source, bundle, progress)
-
-
-def _print(lines: Iterable[str]) -> None:
-    from ncg_sdk.text import printable
-
-    typer.echo("\n".join(map(printable, lines)))

@@ -12,7 +12,7 @@ from ncg_sdk.text import percent
 def describe(manifest: Manifest, graph: Graph) -> Iterator[str]:
     accuracy, skipped = manifest.accuracy, manifest.data.skipped
     variants = [
-        f"{variant.precision} on CPUs, measured to cost {100 * variant.top1_loss:.2f} points of top-1"
+        f"{variant.precision} on CPUs, measured to cost {100 * max(variant.top1_loss, 0):.1f} points of top-1"
         for variant in manifest.encoder.variants
     ]
     rows = {

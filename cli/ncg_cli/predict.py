@@ -65,5 +65,5 @@ def predict(
             elif as_json:
                 typer.echo(json.dumps(result.to_dict()))
             else:
-                show([*describe(result), ""])
+                show([*describe(result, model.graph), ""])
     raise typer.Exit(int(failed))

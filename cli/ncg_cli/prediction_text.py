@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Iterable, Iterator
 
 from ncg_cli.terminal import columns
+from ncg_sdk.graph import Graph
 from ncg_sdk.prediction import BackedOff, Label, Prediction, Question, Step
 from ncg_sdk.text import percent
 
 
-def describe(prediction: Prediction) -> Iterator[str]:
-    yield from answer_lines(prediction)
+def describe(prediction: Prediction, graph: Graph) -> Iterator[str]:
+    yield from answer_lines(prediction, graph)
     for question in prediction.questions:
         yield f"  Worth asking: {question_text(question)}"
         yield f"    {question.information:.2f} bits. Answer with --do {_answers(question)}."
@@ -19,9 +20,8 @@ def describe(prediction: Prediction) -> Iterator[str]:
         yield from columns([header, *(row for step in prediction.trace for row in _rows(step))], "<><>>>")
 
 
-def answer_lines(prediction: Prediction) -> Iterator[str]:
-    names = {step.id: step.name for step in prediction.trace}
-    facts = ", ".join(f"{names.get(id, id)}={value:g}" for id, value in prediction.do.items())
+def answer_lines(prediction: Prediction, graph: Graph) -> Iterator[str]:
+    facts = ", ".join(f"{graph.concepts[graph.index[id]].name}={value:g}" for id, value in prediction.do.items())
     yield f"{prediction.image}, given {facts}" if facts else f"{prediction.image}"
     yield from columns(
         [[percent(label.probability), label.name, _id(label.id, label.name)] for label in prediction.labels],

@@ -9,7 +9,7 @@ from ncg_sdk.errors import NcgError
 from ncg_sdk.text import printable
 
 _TRAIN_EXTRA = re.compile(
-    r"(filelock|matplotlib|nltk|onnx|onnxscript|open_clip|platformdirs|safetensors|scipy|sklearn|timm|torch)\b"
+    r"(filelock|matplotlib|nltk|onnx|onnxscript|open_clip|platformdirs|safetensors|scipy|sklearn|timm|torch|transformers)\b"
 )
 
 

@@ -68,5 +68,4 @@ def train(
 def _example(graph: "Graph") -> str:
     """A concept that is worth stating: the one that comes nearest to halving the labels."""
     node = min(range(len(graph.concepts)), key=lambda i: abs(2 * len(graph.labels_under(i)) - len(graph.labels)))
-    concept = graph.concepts[node]
-    return concept.name if graph.names.matches(concept.name) == [concept] else concept.id
+    return graph.spelling(node)

@@ -80,5 +80,4 @@ class Api:
         """The concept's name where that is unambiguous, since a conflict is reported in the words it was given."""
         if node >= len(self._graph.concepts):
             raise ConceptError("The graph has no such concept. Reload the page.")
-        concept = self._graph.concepts[node]
-        return concept.name if self._graph.names.matches(concept.name) == [concept] else concept.id
+        return self._graph.spelling(node)

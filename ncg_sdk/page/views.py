@@ -8,7 +8,8 @@ from typing import Any
 from ncg_sdk.drawing import wording
 from ncg_sdk.drawing.diagram import draw
 from ncg_sdk.graph import Graph
-from ncg_sdk.names import listing, normalise
+from ncg_sdk.graph_views import containing
+from ncg_sdk.names import listing
 from ncg_sdk.prediction import Prediction, Question, Step
 from ncg_sdk.text import percent, printable
 
@@ -36,17 +37,7 @@ def answer_view(graph: Graph, prediction: Prediction, width: float) -> Json:
 
 def matches_view(graph: Graph, typed: str) -> list[Json]:
     """Concepts for a name that may be half typed or misspelt, each with enough to tell it from its namesakes."""
-    wanted = normalise(typed)
-    ranked = []
-    for node, concept in enumerate(graph.concepts):
-        names = map(normalise, (concept.name, *concept.synonyms, concept.id))
-        if ranks := [
-            (name != wanted, f" {wanted}" not in f" {name}", position > 0, len(name))
-            for position, name in enumerate(names)
-            if wanted in name
-        ]:
-            ranked.append((min(ranks), node))
-    found = [node for _, node in sorted(ranked)] or [
+    found = containing(graph, typed) or [
         graph.index[concept.id] for name in graph.names.suggest(typed) for concept in graph.names.matches(name)
     ]
     return [_match(graph, node) for node in list(dict.fromkeys(found))[:MOST_MATCHES]]

@@ -7,7 +7,7 @@ from typing import Any, Self, Unpack
 import grpc
 
 from ncg_sdk.errors import ImageError
-from ncg_sdk.images import ImageInput
+from ncg_sdk.images import ImageInput, each_held_still
 from ncg_sdk.interventions import Do
 from ncg_sdk.options import DEFAULT_TOP
 from ncg_sdk.prediction import Prediction
@@ -33,7 +33,7 @@ class AsyncClient:
     def predict_many(
         self, images: Iterable[ImageInput], do: Do | None = None, top: int = DEFAULT_TOP, **options: Any
     ) -> AsyncGenerator[Prediction | ImageError, None]:
-        query = pack_query(do, top, options)
+        query, images = pack_query(do, top, options), each_held_still(images)
 
         async def calls() -> AsyncIterator[asyncio.Task[Prediction | ImageError]]:
             for image in images:

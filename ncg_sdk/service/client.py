@@ -10,7 +10,7 @@ import grpc
 from ncg_sdk.batching import in_order
 from ncg_sdk.classifier import Classifier
 from ncg_sdk.errors import ImageError
-from ncg_sdk.images import ImageInput
+from ncg_sdk.images import ImageInput, each_held_still
 from ncg_sdk.interventions import Do
 from ncg_sdk.options import DEFAULT_TOP
 from ncg_sdk.prediction import Prediction
@@ -31,7 +31,7 @@ class Client(Classifier):
     def predict_many(
         self, images: Iterable[ImageInput], do: Do | None = None, top: int = DEFAULT_TOP, **options: Any
     ) -> Iterator[Prediction | ImageError]:
-        return self._predict_each(images, pack_query(do, top, options))
+        return self._predict_each(each_held_still(images), pack_query(do, top, options))
 
     def intervene(self, prediction: Prediction, do: Do | None, top: int = DEFAULT_TOP, **options: Any) -> Prediction:
         return _run(self._exchanges.intervene(prediction, pack_query(do, top, options)))

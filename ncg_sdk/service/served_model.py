@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from ncg_sdk.arrays import Floats, Pixels
-from ncg_sdk.bundle import Bundle, read_manifest
-from ncg_sdk.errors import BundleError, ImageError
+from ncg_sdk.bundle import Bundle
+from ncg_sdk.errors import ImageError
 from ncg_sdk.images import ImageInput
 from ncg_sdk.model import Model, load
 from ncg_sdk.onnx_runtime import Precision
@@ -34,8 +34,6 @@ class ServedModel(Model):
     @classmethod
     def load(cls, path: Path, device: Device, precision: Precision) -> Self:
         with load(path, device, precision) as model:
-            if read_manifest(path).id != model.bundle.manifest.id:
-                raise BundleError(f"The bundle {path} was replaced while it was being loaded. Try again.")
             _warm_up(model)
             return cls(model.bundle, model.runtime)
 

@@ -50,10 +50,14 @@ class TimmBackbone(Backbone):
         from timm.data.config import resolve_model_data_config
 
         if checkpoint:
-            state = timm.models.load_state_dict(checkpoint)
+            # Features end before the classifier, so a checkpoint's may be of any size, or absent.
             model: Any = timm.create_model(architecture)
-            head = state.get(f"{model.pretrained_cfg['classifier']}.weight")
-            model.reset_classifier(0 if head is None else len(head))
+            state, own = timm.models.load_state_dict(checkpoint), model.state_dict()
+            heads = model.pretrained_cfg["classifier"]
+            prefixes = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
+            if any(key not in state or state[key].shape != own[key].shape for key in own if key.startswith(prefixes)):
+                model.reset_classifier(0)
+                state = {key: value for key, value in state.items() if not key.startswith(prefixes)}
             model.load_state_dict(state)
         else:
             model = timm.create_model(architecture, pretrained=True)
@@ -185,10 +189,10 @@ def _loading(what: str) -> Iterator[None]:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs every retry.
     try:
         yield
-    except NcgError:
+    except (NcgError, ModuleNotFoundError):
         raise
     except Exception as error:  # The hub clients and checkpoint readers share no error type.
         raise EncoderError(
-            f"Cannot download or load {what}: {first_line(error)}. Check the name and the connection to "
-            "huggingface.co, or give a local checkpoint as ARCHITECTURE:FILE."
+            f"Cannot download or load {what}: {first_line(error)}. Check the name, and the connection to "
+            "huggingface.co or that the file fits the architecture. A local checkpoint is ARCHITECTURE:FILE."
         ) from error

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import torch
 
-from ncg_sdk.errors import DataError
+from ncg_sdk.errors import DataError, DeviceError
 from ncg_sdk.graph import Graph
 from ncg_sdk.sessions import Device
 from ncg_training.datasets import Split, label_indices
@@ -32,7 +32,7 @@ def encode_split(
     progress: Progress = SILENT,
     variant: Path | None = None,
 ) -> Encoded:
-    labels = label_indices(graph, split)
+    labels, fit_on = label_indices(graph, split), torch_device(device)
     extraction = extract_features(split.paths, encoder, device, progress, variant)
     kept = [position for position in range(len(split.paths)) if position not in extraction.failures]
     if not kept:
@@ -40,7 +40,7 @@ def encode_split(
     for error in extraction.failures.values():
         progress.note(f"Skipped: {error}")
     return Encoded(
-        Examples.of(extraction.features, labels[kept], torch_device(device)),
+        Examples.of(extraction.features, labels[kept], fit_on),
         [split.paths[position] for position in kept],
         None if split.groups is None else [split.groups[position] for position in kept],
         len(extraction.failures),
@@ -48,4 +48,6 @@ def encode_split(
 
 
 def torch_device(device: Device) -> str:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise DeviceError("Cannot train on CUDA: torch sees no GPU. Install a CUDA build of it, or use --device cpu.")
     return "cuda" if device != "cpu" and torch.cuda.is_available() else "cpu"

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from ncg_sdk.arrays import Flags, Indices
+from ncg_training.cache import digest
 from ncg_training.features import Halves
 
 
@@ -42,6 +43,11 @@ class Examples:
     def shuffled_forever(self, size: int, rng: np.random.Generator) -> Iterator[tuple[Tensor, Tensor]]:
         while True:
             yield from self[rng.permutation(len(self))].batches(size)
+
+    def fingerprint(self) -> str:
+        """The same for the same images in any order: sums of half-precision numbers are exact in double."""
+        total = sum(features.cpu().double().sum(0) for features, _ in self.batches(8192))
+        return digest(torch.as_tensor(total).tolist())
 
     def counts(self, labels: int) -> Tensor:
         """How many examples each label has."""

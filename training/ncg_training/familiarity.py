@@ -8,7 +8,7 @@ import torch
 from ncg_sdk.arrays import Floats
 from ncg_sdk.familiarity import Familiarity, Likeness
 from ncg_training.examples import Examples
-from ncg_training.label_head import MOST_EXAMPLES, Spread
+from ncg_training.label_head import MOST_EXAMPLES, Spread, label_means
 from ncg_training.network import Reasoner
 from ncg_training.validation import FEWEST_HELD_OUT, Fold
 
@@ -40,9 +40,7 @@ def fit_likeness(examples: Examples, labels: int) -> Likeness:
     # Whitening, at a fraction of its cost: the lesser axes are alike enough to be left as they are.
     rank = min(_RANK, len(variances) // 2)
     damping = 1 - (variances[:-rank].mean() / variances[-rank:]).sqrt()
-    features, targets = examples.tensors()
-    counts = examples.counts(labels)[:, None]
-    means = features.new_zeros(labels, features.shape[1]).index_add(0, targets, features) / counts.clamp(min=1)
+    counts, means = examples.counts(labels)[:, None], label_means(*examples.tensors(), labels)
     arrays = (spread.centre, spread.axes[:, -rank:].T, damping, means)
     likeness = Likeness(*(array.contiguous().cpu().numpy() for array in arrays))
     return likeness._replace(prototypes=likeness.direction(likeness.prototypes) * (counts > 0).cpu().numpy())

@@ -4,7 +4,7 @@ import hashlib
 import sqlite3
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from ncg_sdk.arrays import Floats
 from ncg_sdk.batching import Batcher
-from ncg_sdk.errors import ImageError
+from ncg_sdk.errors import ImageError, NcgError
 from ncg_sdk.images import read_bytes
 from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
 from ncg_sdk.runtime import ImageEncoder, encode_decodable
@@ -33,16 +33,13 @@ class Extraction:
 
     features: Halves
     failures: dict[int, ImageError]
-    encoded: int
 
 
 class FeatureCache:
     """An SQLite table from an image's SHA-256 to its features. A killed run keeps what it finished."""
 
-    def __init__(self, encoder_id: str) -> None:
-        self._database = sqlite3.connect(
-            cache_dir("features") / f"{encoder_id}.sqlite", timeout=60, isolation_level=None
-        )
+    def __init__(self, path: Path) -> None:
+        self._database = sqlite3.connect(path, timeout=60, isolation_level=None)
         self._database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
             "CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, features BLOB NOT NULL)"
@@ -79,7 +76,7 @@ def extract_features(
         except ImageError as error:
             failures[position] = error
 
-    with closing(FeatureCache(f"{encoder.id}-{variant.stem}" if variant else encoder.id)) as cache:
+    with _open_cache(f"{encoder.id}-{variant.stem}" if variant else encoder.id) as cache:
         missing = [position for position, digest in digests.items() if cache.get(digest) is None]
         if missing:
             runner = Int8Encoder(variant) if variant else fp32_encoder(encoder.path, device)
@@ -94,7 +91,17 @@ def extract_features(
         features = on_disk(len(digests), encoder.width)
         for row, digest in enumerate(digests.values()):
             features[row] = cache.get(digest)
-    return Extraction(features, dict(sorted(failures.items())), len(missing))
+    return Extraction(features, dict(sorted(failures.items())))
+
+
+@contextmanager
+def _open_cache(name: str) -> Iterator[FeatureCache]:
+    path = cache_dir("features") / f"{name}.sqlite"
+    try:
+        with closing(FeatureCache(path)) as cache:
+            yield cache
+    except sqlite3.Error as error:
+        raise NcgError(f"Cannot use the cache {path}: {error}. Delete it, or point NCG_CACHE elsewhere.") from None
 
 
 def _encode(paths: Sequence[Path], runner: ImageEncoder, encoder: Exported) -> Iterator[Floats | ImageError]:

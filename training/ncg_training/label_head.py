@@ -24,6 +24,12 @@ class HeadSettings(NamedTuple):
     penalty: float = 10.0
 
 
+def label_means(features: Tensor, targets: Tensor, labels: int) -> Tensor:
+    """`[labels, width]`, zero for a label with no examples."""
+    counts = targets.bincount(minlength=labels).clamp(min=1)
+    return features.new_zeros(labels, features.shape[1]).index_add(0, targets, features) / counts[:, None]
+
+
 class Spread(NamedTuple):
     """Where the features lie, and the axes and variances of their scatter within a label."""
 
@@ -37,9 +43,7 @@ class Spread(NamedTuple):
     def of(cls, examples: Examples, labels: int) -> "Spread":
         features, targets = examples.tensors()
         counts = examples.counts(labels)
-        means = (
-            features.new_zeros(labels, features.shape[1]).index_add(0, targets, features) / counts.clamp(min=1)[:, None]
-        )
+        means = label_means(features, targets, labels)
         features -= means[targets]
         variances, axes = torch.linalg.eigh(features.T @ features / len(features))
         means = means[counts > 0]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ncg_sdk.graph import Graph
 from ncg_training.calibration import cool, honest_temperature
-from ncg_training.effects import Effects
+from ncg_training.effects import Effects, closed_form_psm
 from ncg_training.examples import Examples
 from ncg_training.fitting import assemble, fit_default, fit_paper
 from ncg_training.label_head import HeadSettings, as_linear, fit_head
@@ -36,20 +36,22 @@ class Learned:
     trials: Sequence[Trial] = ()
 
 
-def edge_weights(recipe: Recipe, psm: Effects, drl: Effects | None) -> Tensor:
+def edge_weights(graph: Graph, recipe: Recipe, psm: Effects, drl: Effects | None) -> Tensor:
     """The adjacency that the recipe reasons with, or starts from."""
     match recipe.weights:
-        case "psm":
-            return torch.tensor(psm.values)
-        case "drl":
-            assert drl is not None
-            return torch.tensor(drl.values)
         case "zero":
-            return torch.zeros(len(psm.values))
+            return torch.zeros(len(graph.edges))
         case "random":
-            return torch.rand(len(psm.values), generator=torch.Generator().manual_seed(recipe.seed))
+            return torch.rand(len(graph.edges), generator=torch.Generator().manual_seed(recipe.seed))
         case "one" | "learn":
-            return torch.ones(len(psm.values))
+            return torch.ones(len(graph.edges))
+    effects = drl if recipe.weights == "drl" else psm
+    assert effects is not None
+    if recipe.name == "paper":
+        return torch.tensor(effects.values)
+    # An effect holds each child's share of the images. The default recipe treats all labels as equally likely,
+    # so it swaps that for the child's share of the labels, or a true parent would lift only its common children.
+    return torch.tensor(effects.values - psm.values + closed_form_psm(graph).values)
 
 
 def without_images(graph: Graph, start: Start, weights: Tensor, recipe: Recipe) -> Learned:

@@ -26,7 +26,7 @@ from ncg_training.progress import SILENT, Progress
 from ncg_training.publishing import publishing
 from ncg_training.recipes import Recipe
 from ncg_training.starts import Start, find_start
-from ncg_training.validation import MOST_HELD_OUT, Fold, make_folds
+from ncg_training.validation import FEWEST_HELD_OUT, MOST_HELD_OUT, Fold, make_folds
 
 IMAGENET_ENCODER, GENERAL_ENCODER = "resnet50", "clip-b32"
 
@@ -92,7 +92,7 @@ def _from_start(graph: Graph, encoder: Encoder, start: Start, recipe: Recipe, pr
     psm = closed_form_psm(graph)
     return _Outcome(
         f"No images were used: the answers are those of {start.source}.",
-        without_images(graph, start, edge_weights(recipe, psm, None), recipe),
+        without_images(graph, start, edge_weights(graph, recipe, psm, None), recipe),
         psm,
         drl=None,
         int8=None if start.from_names else earned_beforehand(encoder, progress),
@@ -114,18 +114,22 @@ def _from_images(
     val, test = (
         split and encode_split(split, graph, encoder, device, progress) for split in (dataset.val, dataset.test)
     )
+    skipped = sum(part.skipped for part in (training, val, test) if part)
     examples, seen = training.examples, training.examples.counts(len(graph.labels)).cpu() > 0
     if lost := [label for label, reachable in zip(graph.labels, seen | start.known, strict=True) if not reachable]:
         progress.note(f"{encoder.name} has no image of {listing(lost)} to learn from, so will not predict them.")
 
     with progress.step("Estimating edge effects"):
         psm, drl = graph_effects(graph, examples.matrix, examples.labels, recipe.seed, examples.device)
+    if val and len(val.examples) < FEWEST_HELD_OUT:
+        progress.note(f"The validation split has under {FEWEST_HELD_OUT} images, too few to judge by, so it is unused.")
+        val = None
     if val:
         folds, method = [Fold(examples, val.examples.at_most(MOST_HELD_OUT, rng))], "the validation split"
     else:
         folds = make_folds(examples, training.groups, rng)
         method = f"cross-validation, with {'named groups' if training.groups else 'look-alikes'} kept together"
-    learned = learn(graph, start, edge_weights(recipe, psm, drl), examples, folds, recipe, progress)
+    learned = learn(graph, start, edge_weights(graph, recipe, psm, drl), examples, folds, recipe, progress)
 
     trials, accuracy = learned.trials, None
     if test:
@@ -133,15 +137,16 @@ def _from_images(
     if trials:
         scores, labels = held_out_scores(trials)
         accuracy = Accuracy(round(float((scores.argmax(1) == labels).float().mean()), 5), len(labels), method)
+    familiarity = fit_familiarity(examples, folds, [trial.reasoner for trial in learned.trials], len(graph.labels))
     return _Outcome(
         f"Fitted to {len(examples):,} images, starting from {start.source}.",
         learned,
         psm,
         drl,
-        earn_by_measurement(encoder, learned.trials, (val or training).paths, progress),
-        DataCounts(len(examples), sum(part.skipped for part in (training, val, test) if part), int(seen.sum())),
+        earn_by_measurement(encoder, learned.trials, (val or training).paths, familiarity, progress),
+        DataCounts(len(examples), skipped, int(seen.sum()), examples.fingerprint()),
         accuracy,
-        fit_familiarity(examples, folds, [trial.reasoner for trial in learned.trials], len(graph.labels)),
+        familiarity,
     )
 
 

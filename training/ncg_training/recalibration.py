@@ -27,6 +27,8 @@ from ncg_training.progress import SILENT, Progress
 from ncg_training.publishing import publishing
 from ncg_training.validation import FEWEST_HELD_OUT, MOST_HELD_OUT, make_folds
 
+_OVERCONFIDENT = "which would make it overconfident. Give a folder of other labelled images."
+
 
 class Recalibrated(NamedTuple):
     reasoner: Reasoner
@@ -47,6 +49,8 @@ def calibrate(
     with publishing(Path(output or bundle)) as folder:
         split = _unseen_split(read_dataset(Path(data), progress), source.manifest, Path(data))
         encoded = encode_split(split, source.graph, BundledEncoder(source), device, progress)
+        if encoded.examples.fingerprint() == source.manifest.data.fingerprint:
+            raise DataError(f"The bundle was fitted to the images in {data}, {_OVERCONFIDENT}")
         with progress.step("Calibrating"):
             result = recalibrated(source, encoded.examples, encoded.groups)
         with progress.step("Writing the bundle"):
@@ -74,10 +78,7 @@ def _unseen_split(dataset: Dataset, manifest: Manifest, source: Path) -> Split:
     if dataset.val:
         return dataset.val
     if dataset.test and manifest.data.images:
-        raise DataError(
-            f"{source} has no val split, and images that the bundle was fitted to would make it overconfident. "
-            "Give a folder of other labelled images."
-        )
+        raise DataError(f"{source} has no val split, only images to fit to, {_OVERCONFIDENT}")
     return dataset.train
 
 

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from ncg_sdk.graph import Graph
-from ncg_sdk.names import normalise
+from ncg_sdk.names import leading_wnid, normalise
 from ncg_training.backbones import Backbone, ClipBackbone, TimmBackbone
 from ncg_training.cache import cached_file, digest
 from ncg_training.encoders import Encoder
@@ -58,7 +58,7 @@ def _start(backbone: Backbone, width: int, graph: Graph, prompts: list[str]) -> 
     if isinstance(backbone, TimmBackbone) and (classifier := backbone.classifier()):
         wnids, weight, bias = classifier
         rows = {wnid: row for row, wnid in enumerate(wnids)}
-        for label, id in enumerate(graph.labels):
+        for label, id in enumerate(leading_wnid(id) or id for id in graph.labels):
             if id in rows:
                 start.weight[label], start.bias[label] = weight[rows[id]], bias[rows[id]]
                 start.known[label] = True

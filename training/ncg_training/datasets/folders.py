@@ -6,7 +6,7 @@ from pathlib import Path
 from ncg_sdk.errors import DataError
 from ncg_sdk.names import listing, normalise
 from ncg_training.datasets.dataset import SPLIT_NAMES, Dataset, Place, Split
-from ncg_training.datasets.walk import Tree, entries, is_folder, walk
+from ncg_training.datasets.walk import Tree, entries, is_bundle, is_folder, walk
 from ncg_training.progress import Progress
 
 
@@ -46,12 +46,13 @@ def _split_folders(root: Path, progress: Progress) -> dict[str, Path]:
         elif splits.setdefault(split, folder) != folder:
             raise DataError(f"Both {splits[split]} and {folder} are the {split} split. Keep one.")
     if "train" not in splits:
-        raise DataError(f"{root} has no train folder. Add one, or give {next(iter(splits.values()))} itself.")
+        raise DataError(f"{root} has no train folder. Add one to train, or give {next(iter(splits.values()))} itself.")
     return {split: splits[split] for split in ("train", "val", "test") if split in splits}
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return [Path(entry) for entry in entries(folder) if is_folder(entry) and not entry.name.startswith(".")]
+    visible = (entry for entry in entries(folder) if not entry.name.startswith("."))
+    return [Path(entry) for entry in visible if is_folder(entry) and not is_bundle(entry)]
 
 
 def _are_splits(folders: list[Path]) -> bool:

@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ncg_sdk.bundle import REASONER
 from ncg_sdk.errors import DataError
 from ncg_training.datasets.dataset import Place
 
@@ -48,6 +49,11 @@ def is_folder(entry: os.DirEntry[str]) -> bool:
     return Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()
 
 
+def is_bundle(entry: os.DirEntry[str]) -> bool:
+    """`ncg train --data .` puts its bundle among the labels."""
+    return os.access(Path(entry, REASONER), os.F_OK)
+
+
 def walk(root: Path) -> Tree:
     """Visit each folder once, under its real name where it has one here, however it is linked."""
     tree = Tree()
@@ -79,6 +85,8 @@ def _visit(folder: Path, place: Place, tree: Tree) -> list[os.DirEntry[str]]:
             (images if _may_be_image(entry) else others).append(folder / entry.name)
         elif entry.name.startswith("."):
             tree.left_out["hidden folders"].append(folder / entry.name)
+        elif is_bundle(entry):
+            tree.left_out["bundles"].append(folder / entry.name)
         else:
             subfolders.append(entry)
     tree.left_out["files that are not images"] += others

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ncg_sdk.bundle import Bundle
-from ncg_sdk.errors import DataError
+from ncg_sdk.errors import DataError, DeviceError
 from ncg_sdk.sessions import Device, require
 from ncg_training.bundled import BundledEncoder
 from ncg_training.datasets import Dataset, Split, read_dataset
@@ -28,6 +28,8 @@ def evaluate(
 ) -> Report:
     """What `ncg eval` does. `outside` is a folder of images that are none of the labels."""
     require(device)
+    if (precision, device) == ("int8", "cuda"):
+        raise DeviceError("The int8 encoder runs only on a CPU. Drop --device cuda, or use --precision fp32.")
     opened = Bundle.open(bundle)
     encoder = BundledEncoder(opened, precision)
     name, split = _held_out(read_dataset(Path(data), progress))

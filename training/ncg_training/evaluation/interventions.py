@@ -53,9 +53,13 @@ def intervened(cases: Cases, name: str) -> Intervened:
     return Intervened(model.top1, model.ece, masked.top1, masked.ece, float(np.concatenate(alone).mean()))
 
 
+def segment_ends(graph: Graph) -> list[int]:
+    """How many priors, general first, are stated at each point of the paper's curve."""
+    return [round(len(graph.priors) * segment / SEGMENTS) for segment in range(SEGMENTS + 1)]
+
+
 def segment_curve(cases: Cases) -> SegmentCurve:
-    graph = cases.graph
-    counts = [len(graph.priors) * segment // SEGMENTS for segment in range(SEGMENTS + 1)]
+    graph, counts = cases.graph, segment_ends(cases.graph)
 
     def right(batch: Batch, count: int) -> list[int]:
         told = batch.told(_first_priors(graph, batch, count)) if count else batch.plain

@@ -19,6 +19,7 @@ def measure(
 ) -> Report:
     """`outside` has the features of images that are none of the labels."""
     graph, reasoner, familiarity = bundle.graph, OnnxReasoner(bundle.path / REASONER), bundle.familiarity()
+    bundle.check_not_replaced()
     cases = Cases(graph, reasoner, examples, seed, progress)
     known, outsiders = caution.Judged(cases, familiarity), None
     if outside is not None:

@@ -11,6 +11,7 @@ from PIL import Image
 from torch import Tensor
 
 from ncg_sdk.arrays import Floats, Pixels
+from ncg_sdk.familiarity import Familiarity, is_unfamiliar
 from ncg_sdk.images import decode
 from ncg_sdk.onnx_runtime import Int8Encoder, cosine_distance, fp32_encoder
 from ncg_training.cache import cached_file, digest
@@ -27,8 +28,9 @@ from ncg_training.int8.shipped import shipped_for
 from ncg_training.learning import Trial, held_out_scores
 from ncg_training.progress import Progress
 
-MOST_TOP1_LOSS = 0.01
+MOST_TOP1_LOSS = 0.007  # The promise is one point, and a sample of images can flatter.
 FEWEST_IMAGES, MOST_IMAGES = 200, 1000
+_MOST_EXTRA_FLAGS = 0.02
 _CALIBRATION_IMAGES = 48
 _LARGEST_ENCODER = 1_900_000_000  # The quantiser holds a model in one protobuf message.
 _LARGEST_PROBE_DISTANCE = 0.1
@@ -55,7 +57,11 @@ def earned_beforehand(encoder: Encoder, progress: Progress) -> Earned | None:
 
 
 def earn_by_measurement(
-    encoder: Encoder, trials: Sequence[Trial], paths: Sequence[Path], progress: Progress
+    encoder: Encoder,
+    trials: Sequence[Trial],
+    paths: Sequence[Path],
+    familiarity: Familiarity | None,
+    progress: Progress,
 ) -> Earned | None:
     """Encodes held-out images again in int8 and compares the answers. `paths` go with the examples' rows."""
     rng = np.random.default_rng(0)
@@ -80,7 +86,12 @@ def earn_by_measurement(
     exact, labels = held_out_scores(trials)
     loss = top1_loss(exact, held_out_scores(again)[0], labels)
     if loss > MOST_TOP1_LOSS:
-        progress.note(f"int8 would cost {100 * loss:.1f} points of top-1, so the bundle keeps only the fp32 encoder.")
+        progress.note(
+            f"int8 could cost too much top-1 ({100 * loss:.1f} points measured), so the bundle keeps only fp32."
+        )
+        return None
+    if familiarity and _flagged(again, familiarity) - _flagged(trials, familiarity) > _MOST_EXTRA_FLAGS:
+        progress.note("int8 would make known images look unfamiliar, so the bundle keeps only the fp32 encoder.")
         return None
     return _earned(encoder, int8, loss, f"{len(rows):,} held-out images")
 
@@ -97,6 +108,18 @@ def top1_loss(exact: Tensor, reduced: Tensor, labels: Tensor) -> float:
 def with_ranges(encoder: Encoder, ranges: list[Range]) -> Path:
     path = encoder.folder / f"int8-{digest(ranges)}.onnx"
     return cached_file(path, lambda output: quantise_convolutions(encoder.path, ranges, _probe(encoder), output))
+
+
+@torch.no_grad()
+def _flagged(trials: Sequence[Trial], familiarity: Familiarity) -> float:
+    """The share of the held-out images that would be called unfamiliar."""
+    flags = [
+        bool(is_unfamiliar(familiarity(row.cpu().numpy(), probabilities.cpu().numpy())))
+        for reasoner, held_out in trials
+        for features, _ in held_out.batches(512)
+        for row, probabilities in zip(features, reasoner.label_logits(features).softmax(1), strict=True)
+    ]
+    return sum(flags) / len(flags)
 
 
 def _quantised(encoder: Encoder, calibration: list[Path]) -> Path:

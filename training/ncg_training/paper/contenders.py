@@ -51,7 +51,7 @@ def fit_contender(
         model = train_as_paper(baseline(graph, examples, one_head), graph, examples, recipe)
     else:
         recipe = msgspec.structs.replace(recipe, weights=contender.kind)
-        model = fit_paper(graph, edge_weights(recipe, *effects), examples, recipe)
+        model = fit_paper(graph, edge_weights(graph, recipe, *effects), examples, recipe)
     readout = Readout(graph).to(examples.device)
     if contender.kind == "multi-class" or readout.sum_narrower is None:
         return lambda *inputs: model.logits(*inputs)[graph.label_nodes]

@@ -11,11 +11,12 @@ from sklearn.metrics import f1_score
 from ncg_sdk.arrays import Indices
 from ncg_sdk.errors import DataError
 from ncg_sdk.graph import Graph
-from ncg_sdk.sessions import Device
+from ncg_sdk.sessions import Device, require
 from ncg_training.datasets import read_dataset
 from ncg_training.effects import graph_effects
 from ncg_training.encoded import encode_split
 from ncg_training.encoders import Encoder
+from ncg_training.evaluation.interventions import SEGMENTS, segment_ends
 from ncg_training.examples import Examples
 from ncg_training.graphs import training_graph
 from ncg_training.paper.contenders import Contender, Scorer, fit_contender, fit_masked_probe
@@ -25,7 +26,6 @@ from ncg_training.recipes import Recipe
 from ncg_training.training_loop import concept_targets
 from ncg_training.validation import make_folds
 
-SEGMENTS = 25
 RATES = (0.0, 0.05, 0.1, 0.15, 0.25, 0.5)
 
 # In each experiment, the rows are tested against the first.
@@ -68,6 +68,7 @@ def reproduce(
     progress: Progress = SILENT,
 ) -> Results:
     """Trains on the dataset's `train` split and measures on its `test` split, or else its `val`."""
+    require(device)
     dataset = read_dataset(Path(data), progress)
     if (held_out := dataset.test or dataset.val) is None:
         raise DataError(f"{data} has no split to measure on. Give a folder that holds train/ and test/.")
@@ -96,9 +97,9 @@ def reproduce(
 
 def _measure(scorer: Scorer, graph: Graph, test: Examples, whole_curve: bool) -> Run:
     segments = range(SEGMENTS + 1) if whole_curve else (0, SEGMENTS)
-    counts = [round(len(graph.priors) * segment / SEGMENTS) for segment in segments]
+    counts = [segment_ends(graph)[segment] for segment in segments]
     answers = {count: _answers(scorer, graph, test, graph.priors[:count]) for count in set(counts)}
-    macro_f1 = f1_score(test.labels, answers[0], labels=np.unique(test.labels), average="macro", zero_division=0)
+    macro_f1 = f1_score(test.labels, answers[0], average="macro", zero_division=0)
     return Run(float(macro_f1), [float((answers[count] == test.labels).mean()) for count in counts])
 
 
