@@ -2,8 +2,8 @@
 
     python benchmarks/encoders.py TRAINING_FOLDER [--encoders NAME...]
 
-Four images a label are drawn. Each neighbouring pair in turn is fitted to, at the default settings, and the other
-two are measured. Speed is fp32, from JPEG to features, on every core.
+Three images a label are drawn. Each in turn is measured after fitting to the other two, at the default
+settings. Speed is fp32, from JPEG to features, on every core.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from ncg_training.graphs import training_graph
 from ncg_training.label_head import HeadSettings, fit_head
 from ncg_training.starts import find_start
 
-DRAWN, FITTED = 4, 2
+DRAWN, FITTED = 3, 2
 
 
 def images_per_second(encoder: Encoder, paths: list[Path], seconds: float = 4) -> float:
@@ -57,10 +57,8 @@ def main() -> None:
     print("| encoder | size | names alone | two images a label | images/s |\n|---|---|---|---|---|")
     for name in args.encoders:
         encoder = Encoder(name)
-        start, examples = (
-            find_start(encoder, graph),
-            Examples.of(extract_features(paths, encoder).features, labels[drawn]),
-        )
+        start = find_start(encoder, graph)
+        examples = Examples.of(extract_features(paths, encoder).features, labels[drawn])
 
         def top1(weight, bias, held_out: Examples) -> float:
             features, truth = held_out.tensors()

@@ -197,3 +197,12 @@ def test_a_local_checkpoint_loads_whatever_its_classifiers(classes, tmp_path):
     save_file(saved.state_dict(), tmp_path / "weights.safetensors")
     loaded = load_backbone(f"deit_tiny_distilled_patch16_224:{tmp_path / 'weights.safetensors'}")
     assert torch.equal(loaded.model.pos_embed, saved.pos_embed)
+
+
+def test_siglips_tokenizer_loads():
+    from ncg_training.backbones import _tokenizer, split_name
+
+    tokens = _tokenizer(split_name("siglip-b16")[0])(["a frog", "A FROG!", "a parrot"])
+    assert tokens.shape == (3, 64)
+    assert tokens[0].equal(tokens[1])
+    assert not tokens[0].equal(tokens[2])

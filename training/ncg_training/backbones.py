@@ -104,10 +104,8 @@ class ClipBackbone(Backbone):
 
     def embed(self, texts: Sequence[str]) -> Tensor:
         """Unit vectors, `[texts, width]`."""
-        import open_clip
-
         with _loading(f"the tokenizer of {self.architecture}"):
-            tokens = open_clip.get_tokenizer(self.architecture)(list(texts))
+            tokens = _tokenizer(self.architecture)(list(texts))
         return torch.cat([self._embed_tokens(batch) for batch in tokens.split(64)])
 
     @property
@@ -162,6 +160,18 @@ def load_backbone(name: str) -> Backbone:
         f"There is no encoder {name!r}. Use one of {', '.join(SHORT_NAMES)}, a timm name (resnet18.a1_in1k), "
         "an open_clip name and tag (ViT-B-16:openai), or ARCHITECTURE:FILE."
     )
+
+
+def _tokenizer(architecture: str) -> Any:
+    import open_clip
+
+    text = (open_clip.get_model_config(architecture) or {}).get("text_cfg", {})
+    if not text.get("hf_tokenizer_name", "").startswith("timm/"):
+        return open_clip.get_tokenizer(architecture)
+    from transformers import PretrainedConfig
+
+    # These repositories have no config.json, and behind a mirror the search for one is an error.
+    return open_clip.get_tokenizer(architecture, config=PretrainedConfig())
 
 
 def _is_open_clip(architecture: str) -> bool:
