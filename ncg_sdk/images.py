@@ -155,13 +155,18 @@ def eight_bit(image: Image.Image) -> Image.Image:
     return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
 
 
+def kept_box(width: int, height: int, preprocessing: Preprocessing) -> tuple[float, float, float, float]:
+    """The part of an image that the encoder sees: left, top, right and bottom."""
+    across, down = (width, height) if preprocessing.mode == "squash" else (min(width, height),) * 2
+    left, top = (width - across * preprocessing.crop_fraction) / 2, (height - down * preprocessing.crop_fraction) / 2
+    return left, top, width - left, height - top
+
+
 def _resize(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    kept = image.size if preprocessing.mode == "squash" else (min(image.size),) * 2
-    left, top = ((whole - side * preprocessing.crop_fraction) / 2 for whole, side in zip(image.size, kept, strict=True))
     return image.resize(
         (preprocessing.size, preprocessing.size),
         Image.Resampling[preprocessing.interpolation.upper()],
-        box=(left, top, image.width - left, image.height - top),
+        box=kept_box(*image.size, preprocessing),
         reducing_gap=3,
     )
 

@@ -3,7 +3,10 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from itertools import starmap
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ncg_sdk.answers import Answer
 from ncg_sdk.arrays import Floats
@@ -15,7 +18,7 @@ from ncg_sdk.errors import ImageError, NcgError
 from ncg_sdk.familiarity import is_unfamiliar
 from ncg_sdk.images import ImageInput, each_held_still, held_still, image_name
 from ncg_sdk.interventions import Do, Statements, as_arrays
-from ncg_sdk.onnx_runtime import Precision, onnx_runtime
+from ncg_sdk.onnx_runtime import Precision, RuntimeFactory, onnx_runtime
 from ncg_sdk.options import DEFAULT_TOP, Options, Query
 from ncg_sdk.prediction import Prediction
 from ncg_sdk.runtime import Reasoning, Runtime, encode_decodable
@@ -29,6 +32,7 @@ class Seen(NamedTuple):
     image: str | None
     features: Floats
     plain: Reasoning | None = None
+    familiarity: float | None = None
 
 
 class Model(Classifier):
@@ -65,7 +69,7 @@ class Model(Classifier):
 
     def reconsider(self, seen: Seen, do: Do | None, top: int = DEFAULT_TOP, **options: Any) -> Prediction:
         """`intervene`, for a caller that has kept only a prediction's `memory`."""
-        return self._answer(seen, self._query(do, top, options))
+        return self._answer_alone(seen, self._query(do, top, options))
 
     def close(self) -> None:
         self._batcher.close()
@@ -74,24 +78,39 @@ class Model(Classifier):
         return Query.of(self.graph, do, Options.of(top=top, **options))
 
     def _predict(self, requests: Sequence[tuple[ImageInput, Query]]) -> list[Prediction | ImageError]:
-        manifest = self.bundle.manifest
-        encoded = encode_decodable(self.runtime.encoder, [image for image, _ in requests], manifest.preprocessing)
-        return [
-            features
-            if isinstance(features, ImageError)
-            else self._answer(Seen(manifest.id, image_name(image), features), query)
+        manifest, runtime = self.bundle.manifest, self.runtime
+        images = [image for image, _ in requests]
+        encoded = encode_decodable(runtime.encoder, images, manifest.preprocessing, runtime.decoder)
+        cases = [
+            (Seen(manifest.id, image_name(image), features), query)
             for (image, query), features in zip(requests, encoded, strict=True)
+            if not isinstance(features, ImageError)
         ]
+        together = runtime.reasons_in_batches and len(cases) > 1
+        answers = self._answer_together(cases) if together else starmap(self._answer_alone, cases)
+        return [features if isinstance(features, ImageError) else next(answers) for features in encoded]
 
-    def _reason(self, features: Floats, statements: Statements) -> Reasoning:
-        """One row at a time: a row's last bit depends on its place in a batch, and an answer must not."""
-        return self.runtime.reasoner(features[None], *as_arrays(self.graph, [statements])).row(0)
+    def _reason(self, features: Floats, rows: list[Statements]) -> Reasoning:
+        return self.runtime.reasoner(features, *as_arrays(self.graph, rows))
 
-    def _answer(self, seen: Seen, query: Query) -> Prediction:
-        before = seen.plain or self._reason(seen.features, {})
-        after = self._reason(seen.features, query.statements) if query.statements else before
+    def _answer_alone(self, seen: Seen, query: Query) -> Prediction:
+        before = seen.plain or self._reason(seen.features[None], [{}]).row(0)
+        after = self._reason(seen.features[None], [query.statements]).row(0) if query.statements else before
+        return self._answer(seen._replace(plain=before), query, before, after)
+
+    def _answer_together(self, cases: list[tuple[Seen, Query]]) -> Iterator[Prediction]:
+        """Nothing is kept as `plain`: a row of it would hold the whole batch in memory."""
+        features = np.stack([seen.features for seen, _ in cases])
+        statements = [query.statements for _, query in cases]
+        before = self._reason(features, [{}] * len(cases))
+        after = self._reason(features, statements) if any(statements) else before
+        for row, (seen, query) in enumerate(cases):
+            yield self._answer(seen, query, before.row(row), after.row(row))
+
+    def _answer(self, seen: Seen, query: Query, before: Reasoning, after: Reasoning) -> Prediction:
         answer = Answer(self.bundle, self.taxonomy, query, before, after)
-        familiarity = self.familiarity(seen.features, before.probabilities) if self.familiarity else None
+        if self.familiarity and seen.familiarity is None:
+            seen = seen._replace(familiarity=self.familiarity(seen.features, before.probabilities))
         return Prediction(
             image=seen.image,
             labels=answer.labels(),
@@ -103,19 +122,25 @@ class Model(Classifier):
             questions=answer.questions(),
             backed_off=answer.backed_off(),
             concepts=answer.concepts(),
-            unfamiliar=is_unfamiliar(familiarity),
-            familiarity=familiarity,
+            unfamiliar=is_unfamiliar(seen.familiarity),
+            familiarity=seen.familiarity,
             calibrated=self.bundle.manifest.calibrated,
-            memory=seen._replace(plain=before),
+            memory=seen,
         )
 
 
-def load(path: str | os.PathLike[str], device: Device = "auto", precision: Precision = "auto") -> Model:
+def load(
+    path: str | os.PathLike[str],
+    device: Device = "auto",
+    precision: Precision = "auto",
+    runtime: RuntimeFactory = onnx_runtime,
+) -> Model:
     """Verify the bundle at `path` and run it here.
 
     `device="cuda"` fails rather than use the CPU. `precision="fp32"` leaves a faster encoder unused.
+    `runtime` runs it on something other than onnxruntime, such as `ncg_training.cuda.fastest_runtime`.
     """
     bundle = Bundle.open(path)
-    model = Model(bundle, onnx_runtime(bundle, device, precision))
+    model = Model(bundle, runtime(bundle, device, precision))
     bundle.check_not_replaced()
     return model

@@ -1,6 +1,7 @@
 """The onnxruntime implementation of the runtime interface."""
 
 import logging
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -17,6 +18,7 @@ from ncg_sdk.runtime import Reasoning, Runtime
 from ncg_sdk.sessions import Device, cpu_count, open_cpu, open_cuda
 
 Precision = Literal["auto", "fp32"]
+RuntimeFactory = Callable[[Bundle, Device, Precision], Runtime]
 
 logger = logging.getLogger(__name__)
 

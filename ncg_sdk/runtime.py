@@ -1,7 +1,7 @@
 """What it takes to run a bundle. onnxruntime implements this in `onnx_runtime`; others can be passed in."""
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -41,23 +41,47 @@ class GraphReasoner(Protocol):
         """`[N, width]` and twice `[N, concepts]` in."""
 
 
+class Decoded(NamedTuple):
+    """`pixels` is `[N, H, W, 3]`, with a row for each image that is not among the `failures`, which go by position.
+
+    It is an array, or whatever else the same runtime's encoder takes.
+    """
+
+    pixels: Any
+    failures: dict[int, ImageError]
+
+
+Decoder = Callable[[Sequence[ImageInput], Preprocessing], Decoded]
+
+
+def decode_each(images: Sequence[ImageInput], preprocessing: Preprocessing) -> Decoded:
+    pixels = np.empty((len(images), preprocessing.size, preprocessing.size, 3), np.uint8)
+    failures: dict[int, ImageError] = {}
+    for position, image in enumerate(images):
+        try:
+            pixels[position - len(failures)] = decode(image, preprocessing)
+        except ImageError as error:
+            failures[position] = error
+    return Decoded(pixels[: len(images) - len(failures)], failures)
+
+
 class Runtime(NamedTuple):
-    """Both halves are thread-safe, and no row's result depends on another row."""
+    """Every part is thread-safe, and no row's result depends on what another row holds.
+
+    A row's last bits do depend on its place in a batch. So images are reasoned about one by one, except where the
+    encoder is fast enough to need `reasons_in_batches`.
+    """
 
     encoder: ImageEncoder
     reasoner: GraphReasoner
+    decoder: Decoder = decode_each
+    reasons_in_batches: bool = False
 
 
 def encode_decodable(
-    encoder: ImageEncoder, images: Sequence[ImageInput], preprocessing: Preprocessing
+    encoder: ImageEncoder, images: Sequence[ImageInput], preprocessing: Preprocessing, decoder: Decoder = decode_each
 ) -> list[Floats | ImageError]:
     """Each image's features, from one call of the encoder. An image that cannot be decoded fails alone."""
-    decoded: list[Pixels | ImageError] = []
-    for image in images:
-        try:
-            decoded.append(decode(image, preprocessing))
-        except ImageError as error:
-            decoded.append(error)
-    good = [pixels for pixels in decoded if not isinstance(pixels, ImageError)]
-    features = iter(encoder(np.stack(good)) if good else ())
-    return [item if isinstance(item, ImageError) else next(features).copy() for item in decoded]
+    pixels, failures = decoder(images, preprocessing)
+    features = iter(encoder(pixels) if len(pixels) else ())
+    return [failures.get(position) or next(features).copy() for position in range(len(images))]

@@ -39,14 +39,14 @@ def require(device: Device) -> None:
     """Refuse at once a device that cannot work here."""
     if device not in get_args(Device):
         raise DeviceError(f"There is no device {device!r}. Use auto, cpu or cuda.")
-    if device == "cuda" and not _has_nvidia_gpu():
+    if device == "cuda" and not has_nvidia_gpu():
         raise DeviceError(f"Cannot run on CUDA: no NVIDIA driver with a usable GPU was found. {_cuda_advice()}")
 
 
 def open_cuda(model: Path, device: Device) -> Any | None:
     """A session on the GPU, or None where `device` allows the CPU and no GPU works."""
     require(device)
-    if device == "cpu" or not _has_nvidia_gpu():
+    if device == "cpu" or not has_nvidia_gpu():
         return None
     problem = "this onnxruntime has no CUDA provider"
     if _CUDA in ort.get_available_providers():
@@ -79,7 +79,7 @@ def _open(model: Path, providers: list[Any], threads: int) -> Any:
         raise BundleError(f"onnxruntime cannot load {model}: {first_line(error)}. Try a newer one.") from error
 
 
-def _has_nvidia_gpu() -> bool:
+def has_nvidia_gpu() -> bool:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

@@ -13,10 +13,10 @@ def test_a_containers_quota_limits_the_cores(quota, cores, tmp_path, monkeypatch
     assert sessions.cpu_count() == cores
 
 
-@pytest.mark.skipif(sessions._has_nvidia_gpu(), reason="CUDA may really work here")
+@pytest.mark.skipif(sessions.has_nvidia_gpu(), reason="CUDA may really work here")
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_a_driver_with_broken_cuda_is_never_a_silent_cpu_run(colour_bundle, monkeypatch, caplog, capfd):
-    monkeypatch.setattr(sessions, "_has_nvidia_gpu", lambda: True)
+    monkeypatch.setattr(sessions, "has_nvidia_gpu", lambda: True)
     with pytest.raises(DeviceError, match="Cannot run on CUDA"):
         load(colour_bundle, "cuda")
     with load(colour_bundle, "auto") as model:

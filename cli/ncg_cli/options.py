@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
+
+if TYPE_CHECKING:
+    from ncg_sdk.onnx_runtime import RuntimeFactory
 
 DEFAULT_BUNDLE = Path("out")
 
@@ -16,7 +19,11 @@ DeviceOption = Annotated[
 ]
 PrecisionOption = Annotated[
     Literal["auto", "fp32"],
-    typer.Option(case_sensitive=False, help="auto takes the bundle's int8 encoder, if it has one."),
+    typer.Option(case_sensitive=False, help="auto takes int8 on a CPU and fp16 on a GPU, where they are right."),
+]
+RuntimeName = Literal["auto", "onnxruntime", "torch"]
+RuntimeOption = Annotated[
+    RuntimeName, typer.Option(case_sensitive=False, help="What runs the encoder. torch needs an NVIDIA GPU.")
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 DoOption = Annotated[
@@ -37,3 +44,12 @@ ConfidenceOption = Annotated[
 LabelledOption = Annotated[
     Path, typer.Option("--data", metavar="DIR", help="A folder with a subfolder for each label, or a CSV.")
 ]
+
+
+def runtime_named(name: RuntimeName, for_long: bool) -> "RuntimeFactory":
+    """torch takes seconds to start, so `auto` prefers it only for a job that runs `for_long`."""
+    from ncg_sdk.onnx_runtime import onnx_runtime
+    from ncg_training import cuda
+
+    automatic = cuda.fastest_runtime if for_long else cuda.quickest_runtime
+    return {"auto": automatic, "onnxruntime": onnx_runtime, "torch": cuda.torch_runtime}[name]

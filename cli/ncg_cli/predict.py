@@ -14,7 +14,9 @@ from ncg_cli.options import (
     JsonOption,
     PrecisionOption,
     ReliabilityOption,
+    RuntimeOption,
     TopOption,
+    runtime_named,
 )
 
 
@@ -36,6 +38,7 @@ def predict(
     as_json: JsonOption = False,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
+    runtime: RuntimeOption = "auto",
 ) -> None:
     """Classify images, given what you know of them, and show why."""
     import json
@@ -55,7 +58,7 @@ def predict(
         reliability=reliability,
         trace=trace,
     )
-    with load(bundle, device, precision) as model:
+    with load(bundle, device, precision, runtime_named(runtime, for_long=False)) as model:
         for image, result in zip(images, model.predict_many(images, facts, **options.as_keywords()), strict=True):
             if isinstance(result, ImageError):
                 failed = True

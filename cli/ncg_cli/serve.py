@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, DeviceOption, PrecisionOption
+from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, DeviceOption, PrecisionOption, RuntimeOption, runtime_named
 
 
 def _file(help: str) -> Any:
@@ -22,6 +22,7 @@ def serve(
     port: Annotated[int, _port("0 takes a free port and prints it.")] = 50051,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
+    runtime: RuntimeOption = "auto",
     queue: Annotated[int, typer.Option(metavar="N", min=1, help="The most images in hand. More are refused.")] = 128,
     queue_mib: Annotated[int, typer.Option(metavar="N", min=1, help="The most that their files may total.")] = 256,
     handles: Annotated[int, typer.Option(metavar="N", min=1, help="How many images to remember.")] = 4096,
@@ -37,7 +38,7 @@ def serve(
     log_level: Annotated[Literal["debug", "info", "warning"], typer.Option(help="debug logs every call.")] = "info",
 ) -> None:
     """Serve a bundle over gRPC. SIGHUP reloads it, and SIGTERM drains the server."""
-    options = dict(locals())
+    options: dict[str, Any] = locals() | {"runtime": runtime_named(runtime, for_long=True)}
 
     from ncg_sdk.service import server
     from ncg_sdk.service.settings import Settings

@@ -1,67 +1,62 @@
 """A model as a server runs it: warmed up and measured."""
 
 import io
-import threading
-import time
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
-from typing import Self
+from typing import ParamSpec, Self, TypeVar
 
 import numpy as np
 from PIL import Image
+from prometheus_client import Histogram
 
 from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.bundle import Bundle
-from ncg_sdk.errors import ImageError
-from ncg_sdk.images import ImageInput
 from ncg_sdk.model import Model, load
-from ncg_sdk.onnx_runtime import Precision
-from ncg_sdk.options import Query
-from ncg_sdk.prediction import Prediction
-from ncg_sdk.runtime import Reasoning, Runtime
+from ncg_sdk.onnx_runtime import Precision, RuntimeFactory
+from ncg_sdk.runtime import ImageEncoder, Runtime
 from ncg_sdk.service.metrics import BATCH_SIZE, STAGE_SECONDS
 from ncg_sdk.sessions import Device
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 _QUEUE, _DECODE, _ENCODE, _REASON = map(STAGE_SECONDS.labels, ("queue", "decode", "encode", "reason"))
 
 
 class ServedModel(Model):
     def __init__(self, bundle: Bundle, runtime: Runtime) -> None:
-        self._timed = _TimedRuntime(runtime)
-        super().__init__(bundle, Runtime(self._timed, self._timed.reason))
+        timed = runtime._replace(
+            decoder=_timed(_DECODE, runtime.decoder),
+            encoder=_TimedEncoder(runtime.encoder),
+            reasoner=_timed(_REASON, runtime.reasoner),
+        )
+        super().__init__(bundle, timed)
         self._batcher.on_wait = _QUEUE.observe
 
     @classmethod
-    def load(cls, path: Path, device: Device, precision: Precision) -> Self:
-        with load(path, device, precision) as model:
+    def load(cls, path: Path, device: Device, precision: Precision, runtime: RuntimeFactory) -> Self:
+        with load(path, device, precision, runtime) as model:
             _warm_up(model)
             return cls(model.bundle, model.runtime)
 
-    def _predict(self, requests: Sequence[tuple[ImageInput, Query]]) -> list[Prediction | ImageError]:
-        self._timed.start_decoding()
-        return super()._predict(requests)
 
-
-class _TimedRuntime:
-    """Passes for the runtime's encoder, and `reason` for its reasoner."""
-
-    def __init__(self, runtime: Runtime) -> None:
-        self._runtime, self._thread = runtime, threading.local()
-        encoder = runtime.encoder
+class _TimedEncoder:
+    def __init__(self, encoder: ImageEncoder) -> None:
+        self._encoder = encoder
         self.description, self.streams, self.batch_size = encoder.description, encoder.streams, encoder.batch_size
 
-    def start_decoding(self) -> None:
-        self._thread.started = time.perf_counter()
-
     def __call__(self, pixels: Pixels) -> Floats:
-        _DECODE.observe(time.perf_counter() - self._thread.started)
         BATCH_SIZE.observe(len(pixels))
         with _ENCODE.time():
-            return self._runtime.encoder(pixels)
+            return self._encoder(pixels)
 
-    def reason(self, features: Floats, do_mask: Floats, do_value: Floats) -> Reasoning:
-        with _REASON.time():
-            return self._runtime.reasoner(features, do_mask, do_value)
+
+def _timed(stage: Histogram, step: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def timed_step(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with stage.time():
+            return step(*positional, **named)
+
+    return timed_step
 
 
 def _warm_up(model: Model) -> None:

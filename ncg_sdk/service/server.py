@@ -78,7 +78,9 @@ class _Server:
 
     async def _load(self) -> Model:
         settings = self._settings
-        return await asyncio.to_thread(ServedModel.load, settings.bundle, settings.device, settings.precision)
+        return await asyncio.to_thread(
+            ServedModel.load, settings.bundle, settings.device, settings.precision, settings.runtime
+        )
 
     def _listen(self, server: grpc.aio.Server) -> str:
         host, port = self._settings.host, self._settings.port

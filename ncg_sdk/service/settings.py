@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from ncg_sdk.onnx_runtime import RuntimeFactory
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     bundle: Path
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "fp32"]
+    runtime: RuntimeFactory
     host: str
     port: int
     metrics_port: int | None

@@ -1,0 +1,1 @@
+"""Scoring many images into a file."""

@@ -1,0 +1,1 @@
+"""Causal attribution for torch models."""
