@@ -35,7 +35,18 @@ if TYPE_CHECKING:
     from ncg_sdk.graph import Concept, Graph
     from ncg_sdk.model import Model, load
     from ncg_sdk.options import Options
-    from ncg_sdk.prediction import BackedOff, Label, Message, Prediction, Question, State, Step
+    from ncg_sdk.prediction import (
+        BackedOff,
+        Counterfactual,
+        Effect,
+        Effects,
+        Label,
+        Message,
+        Prediction,
+        Question,
+        State,
+        Step,
+    )
     from ncg_sdk.service.async_client import AsyncClient, connect_async
     from ncg_sdk.service.client import Client, connect
     from ncg_sdk.service.connection import Tls
@@ -47,7 +58,18 @@ _LAZY = {
     "graph": ["Concept", "Graph"],
     "model": ["Model", "load"],
     "options": ["Options"],
-    "prediction": ["BackedOff", "Label", "Message", "Prediction", "Question", "State", "Step"],
+    "prediction": [
+        "BackedOff",
+        "Counterfactual",
+        "Effect",
+        "Effects",
+        "Label",
+        "Message",
+        "Prediction",
+        "Question",
+        "State",
+        "Step",
+    ],
     "service.async_client": ["AsyncClient", "connect_async"],
     "service.client": ["Client", "connect"],
     "service.connection": ["Tls"],
@@ -64,9 +86,12 @@ __all__ = [
     "Concept",
     "ConceptError",
     "ConflictError",
+    "Counterfactual",
     "DeadlineError",
     "DeviceError",
     "Dialogue",
+    "Effect",
+    "Effects",
     "Graph",
     "GraphError",
     "ImageError",

@@ -2,16 +2,19 @@
 
 import numpy as np
 
-from ncg_sdk.arrays import Indices
+from ncg_sdk.arrays import Flags, Floats
 from ncg_sdk.backing_off import back_off
 from ncg_sdk.beliefs import Beliefs, Taxonomy
 from ncg_sdk.bundle import Bundle
+from ncg_sdk.effects_experiment import Experiment
+from ncg_sdk.effects_runner_up import counterfactual
+from ncg_sdk.effects_trials import Trials
 from ncg_sdk.interventions import Statements, excluded_labels, hard
 from ncg_sdk.names import listing
 from ncg_sdk.options import Query
-from ncg_sdk.prediction import BackedOff, Label, Message, Question, State, Step, score_of
+from ncg_sdk.prediction import BackedOff, Effects, Label, Message, Question, State, Step, score_of
 from ncg_sdk.questions import suggest
-from ncg_sdk.runtime import Reasoning
+from ncg_sdk.runtime import GraphReasoner, Reasoning
 
 # Below this probability, the image speaks strongly against a statement.
 SURPRISING = 0.01
@@ -27,10 +30,10 @@ class Answer:
         self.beliefs = Beliefs(taxonomy, after.probabilities) if self.statements else self.beliefs_before
 
     def labels(self) -> tuple[Label, ...]:
-        return self.beliefs.likeliest(self._allowed(hard(self.statements)), self.options.top)
+        return self._likeliest(self.options.top)
 
     def labels_before(self) -> tuple[Label, ...]:
-        return self.beliefs_before.likeliest(self._allowed({}), self.options.top)
+        return self.beliefs_before.likeliest(np.flatnonzero(self._allowed({})), self.options.top)
 
     def questions(self) -> tuple[Question, ...]:
         if not self.options.questions:
@@ -44,6 +47,22 @@ class Answer:
 
     def concepts(self) -> tuple[Label, ...]:
         return tuple(map(self.beliefs.concept, self.query.chosen))
+
+    def effects(self, reasoner: GraphReasoner, features: Floats) -> Effects | None:
+        node = self.query.effects_on
+        if node is None and not self.options.effects:
+            return None
+        graph, (best, *others) = self.bundle.graph, self._likeliest(2)
+        node = graph.index[best.id] if node is None else node
+        trials, experiment = Trials(graph, reasoner, features, self.statements), Experiment(graph, [node])
+        allowed = self._allowed(hard(self.statements))
+        return Effects(
+            id=graph.concepts[node].id,
+            name=graph.concepts[node].name,
+            score=score_of(float(self.after.logits[node])),
+            concepts=experiment.ranked(experiment.measure(trials)).get(node, ()),
+            runner_up=counterfactual(trials, allowed, self.after.probabilities, others[0]) if others else None,
+        )
 
     def trace(self) -> tuple[Step, ...]:
         graph = self.bundle.graph
@@ -65,14 +84,17 @@ class Answer:
             f"({'under 0.01%' if support < 1e-4 else f'{support:.2%}'} likely). The answer obeys it all the same.",
         )
 
+    def _likeliest(self, most: int) -> tuple[Label, ...]:
+        return self.beliefs.likeliest(np.flatnonzero(self._allowed(hard(self.statements))), most)
+
     def _support(self, certain: Statements) -> float:
         return float(self.before.probabilities[self._allowed(certain)].sum())
 
-    def _allowed(self, certain: Statements) -> Indices:
+    def _allowed(self, certain: Statements) -> Flags:
         allowed = np.ones(len(self.bundle.graph.labels), dtype=bool)
         for node, value in certain.items():
             allowed[excluded_labels(self.bundle.graph, node, value)] = False
-        return np.flatnonzero(allowed)
+        return allowed
 
     def _step(self, node: int) -> Step:
         concept, before = self.bundle.graph.concepts[node], self._state(self.before, self.beliefs_before, node)

@@ -125,6 +125,7 @@ class Model(Classifier):
             unfamiliar=is_unfamiliar(seen.familiarity),
             familiarity=seen.familiarity,
             calibrated=self.bundle.manifest.calibrated,
+            effects=answer.effects(self.runtime.reasoner, seen.features),
             memory=seen,
         )
 

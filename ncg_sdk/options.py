@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from ncg_sdk.arrays import Flags
-from ncg_sdk.errors import NcgError
+from ncg_sdk.errors import ConceptError, NcgError
 from ncg_sdk.graph import Graph
 from ncg_sdk.interventions import Do, Statements, resolve
 from ncg_sdk.names import listing
@@ -31,6 +31,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     `confidence`: also give the most specific concept that is at least this probable.
     `concepts`: those whose probabilities are wanted.
     `trace`: none, the concepts that bear on the answer, or all of them.
+    `effects`: also rank the concepts by their effect on the top label, and find what would give the runner-up.
+    `effects_on`: the label to measure them on instead. It implies `effects`.
     """
 
     top: Annotated[int, _rule("a whole number from 1 up", ge=1)] = DEFAULT_TOP
@@ -40,6 +42,8 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
     confidence: Annotated[Annotated[float, msgspec.Meta(gt=0, le=1)] | None, _rule("above 0 and at most 1")] = None
     concepts: Annotated[tuple[str, ...], _rule("a list of concept names")] = ()
     trace: Annotated[TraceDetail, _rule("none, default or all")] = "default"
+    effects: Annotated[bool, _rule("True or False (effects_on names a label)")] = False
+    effects_on: Annotated[str | None, _rule("the name of a label")] = None
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -62,12 +66,21 @@ class Query(NamedTuple):
     options: Options
     askable: Flags  # [concepts]
     chosen: list[int]
+    effects_on: int | None = None
 
     @classmethod
     def of(cls, graph: Graph, do: Do | None, options: Options) -> Self:
         askable = np.zeros(len(graph.concepts), dtype=bool)
         askable[graph.inner if options.askable is None else [graph.find(name) for name in options.askable]] = True
-        return cls(resolve(graph, do), options, askable, [graph.find(name) for name in options.concepts])
+        label = None if options.effects_on is None else _label_node(graph, options.effects_on)
+        return cls(resolve(graph, do), options, askable, [graph.find(name) for name in options.concepts], label)
+
+
+def _label_node(graph: Graph, name: str) -> int:
+    if (node := graph.find(name)) not in graph.label_nodes:
+        below = [graph.spelling(label) for label in graph.label_nodes[graph.labels_under(node)]]
+        raise ConceptError(f"Effects are measured on a label, and {name!r} is not one. Try {listing(below, 4)}.")
+    return node
 
 
 def _checked(name: str, value: Any) -> Any:

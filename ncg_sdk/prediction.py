@@ -85,6 +85,50 @@ class BackedOff(msgspec.Struct, frozen=True):
     candidates: tuple[Label, ...]
 
 
+class Effect(msgspec.Struct, frozen=True):
+    """A label's score in the trace with this concept fixed as false and as true. `effect` is the difference.
+
+    `logit_effect` is the same difference in the score's logit, which does not flatten near 0 and 1.
+    """
+
+    id: str
+    name: str
+    effect: float
+    if_false: float
+    if_true: float
+    logit_effect: float
+
+
+class Counterfactual(msgspec.Struct, frozen=True):
+    """The fewest priors to set true or false for the runner-up, which `id` and `name` give, to be the answer.
+
+    If `found`, adding `changes` to `do` gives it that `probability`; they may do so by ruling out the answer, or
+    only by moving the scores. `none` says that no set of priors would, and `undecided` that the search reached its
+    limit. `reason` says the same in a sentence.
+    """
+
+    id: str
+    name: str
+    outcome: Literal["found", "none", "undecided"]
+    reason: str
+    changes: dict[str, float] = {}
+    probability: float | None = None
+    rules_out_answer: bool = False
+
+
+class Effects(msgspec.Struct, frozen=True):
+    """A label, its score in the trace, and the effect on it of each of its ancestors, the strongest first.
+
+    `runner_up` is about the answer's second label, whichever label this is. It is None if only one is left.
+    """
+
+    id: str
+    name: str
+    score: float
+    concepts: tuple[Effect, ...]
+    runner_up: Counterfactual | None = None
+
+
 @dataclass(frozen=True)
 class Prediction:
     """The best answer that agrees with the interventions, and why.
@@ -93,7 +137,8 @@ class Prediction:
     without interventions. `do` has the interventions by concept id. `trace` runs from general to specific
     and holds the top label, its ancestors, the concepts in `do` and the top label before.
 
-    `questions`, `backed_off` and `concepts` are what the options of those names (and `confidence`) asked for.
+    `questions`, `concepts` and `effects` are what the options of those names asked for, and `backed_off` is what
+    `confidence` did.
     `unfamiliar` says that the image is unlike any label's; `familiarity` is the share of known images that
     look less familiar. Both are None where the bundle has no images of the likeliest label to judge by.
     `calibrated` says whether the probabilities were fitted to labelled images.
@@ -112,6 +157,7 @@ class Prediction:
     unfamiliar: bool | None = None
     familiarity: float | None = None
     calibrated: bool = False
+    effects: Effects | None = None
     # What `intervene` needs in place of the image. Only the classifier that made it knows what it is.
     memory: Any = field(default=None, repr=False, compare=False)
 

@@ -1,6 +1,6 @@
 """The most that one request may ask of a server."""
 
-from collections.abc import Collection, Sized
+from collections.abc import Collection, Sequence
 
 from ncg_sdk.errors import ImageError, InterventionError, NcgError
 from ncg_sdk.images import MAX_ASPECT_RATIO, MAX_BYTES, MAX_PIXELS
@@ -14,6 +14,7 @@ LIMITS = pb.Limits(
     interventions=4096,
     name_length=1024,
     handle_seconds=900,
+    batch_effects=8,
 )
 MAX_MESSAGE_BYTES = LIMITS.image_bytes + 2**20
 
@@ -23,9 +24,13 @@ def check_bytes(image: bytes) -> None:
         raise ImageError(f"Cannot read the image: it is over {LIMITS.image_bytes >> 20} MiB. Scale it down.")
 
 
-def check_batch(requests: Sized) -> None:
+def check_batch(requests: Sequence[pb.PredictRequest | pb.InterveneRequest]) -> None:
     if len(requests) > LIMITS.batch:
         raise NcgError(f"The batch has {len(requests)} requests. Send at most {LIMITS.batch}, or use PredictStream.")
+    # Requests by handle share one thread, on which everyone else's would wait behind these.
+    by_handle = [request.options for request in requests if getattr(request, "handle", "")]
+    if sum(options.effects or options.HasField("effects_on") for options in by_handle) > LIMITS.batch_effects:
+        raise NcgError(f"At most {LIMITS.batch_effects} requests of a batch may ask for effects by handle. Split it.")
 
 
 def check_names(names: Collection[str]) -> None:

@@ -145,6 +145,8 @@ class Options(google.protobuf.message.Message):
     RELIABILITY_FIELD_NUMBER: builtins.int
     CONFIDENCE_FIELD_NUMBER: builtins.int
     CONCEPTS_FIELD_NUMBER: builtins.int
+    EFFECTS_FIELD_NUMBER: builtins.int
+    EFFECTS_ON_FIELD_NUMBER: builtins.int
     top: builtins.int
     """How many labels, from 1 up. The default is 5."""
     trace: builtins.str
@@ -155,9 +157,15 @@ class Options(google.protobuf.message.Message):
     """The chance that an answer to a question is right: above 0.5 and at most 1, the default."""
     confidence: builtins.float
     """Above 0 and at most 1. If given, `backed_off` has the most specific concept that is this probable."""
+    effects: builtins.bool
+    """Whether to measure `effects` on the top label. It costs tens of interventions, up to a limit that the
+    graph sets and no request can raise.
+    """
+    effects_on: builtins.str
+    """The label to measure them on instead, by id, name or synonym. It implies `effects`."""
     @property
     def askable(self) -> global___Names:
-        """The concepts that may be asked about. Left out, it means every concept that is not a label."""
+        """The concepts that may be asked about. Left out, it means every concept that has a child."""
 
     @property
     def concepts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -173,11 +181,17 @@ class Options(google.protobuf.message.Message):
         reliability: builtins.float | None = ...,
         confidence: builtins.float | None = ...,
         concepts: collections.abc.Iterable[builtins.str] | None = ...,
+        effects: builtins.bool | None = ...,
+        effects_on: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_confidence", b"_confidence", "_questions", b"_questions", "_reliability", b"_reliability", "_top", b"_top", "_trace", b"_trace", "askable", b"askable", "confidence", b"confidence", "questions", b"questions", "reliability", b"reliability", "top", b"top", "trace", b"trace"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_confidence", b"_confidence", "_questions", b"_questions", "_reliability", b"_reliability", "_top", b"_top", "_trace", b"_trace", "askable", b"askable", "concepts", b"concepts", "confidence", b"confidence", "questions", b"questions", "reliability", b"reliability", "top", b"top", "trace", b"trace"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_confidence", b"_confidence", "_effects", b"_effects", "_effects_on", b"_effects_on", "_questions", b"_questions", "_reliability", b"_reliability", "_top", b"_top", "_trace", b"_trace", "askable", b"askable", "confidence", b"confidence", "effects", b"effects", "effects_on", b"effects_on", "questions", b"questions", "reliability", b"reliability", "top", b"top", "trace", b"trace"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_confidence", b"_confidence", "_effects", b"_effects", "_effects_on", b"_effects_on", "_questions", b"_questions", "_reliability", b"_reliability", "_top", b"_top", "_trace", b"_trace", "askable", b"askable", "concepts", b"concepts", "confidence", b"confidence", "effects", b"effects", "effects_on", b"effects_on", "questions", b"questions", "reliability", b"reliability", "top", b"top", "trace", b"trace"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_confidence", b"_confidence"]) -> typing.Literal["confidence"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_effects", b"_effects"]) -> typing.Literal["effects"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_effects_on", b"_effects_on"]) -> typing.Literal["effects_on"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_questions", b"_questions"]) -> typing.Literal["questions"] | None: ...
     @typing.overload
@@ -340,6 +354,7 @@ class Prediction(google.protobuf.message.Message):
     UNFAMILIAR_FIELD_NUMBER: builtins.int
     FAMILIARITY_FIELD_NUMBER: builtins.int
     CALIBRATED_FIELD_NUMBER: builtins.int
+    EFFECTS_FIELD_NUMBER: builtins.int
     bundle: builtins.str
     """The id of the bundle that made this answer."""
     handle: builtins.str
@@ -382,6 +397,10 @@ class Prediction(google.protobuf.message.Message):
     def concepts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Label]:
         """Those of Options.concepts, in that order, after the interventions."""
 
+    @property
+    def effects(self) -> global___Effects:
+        """Set only if Options.effects or Options.effects_on was."""
+
     def __init__(
         self,
         *,
@@ -398,9 +417,10 @@ class Prediction(google.protobuf.message.Message):
         unfamiliar: builtins.bool | None = ...,
         familiarity: builtins.float | None = ...,
         calibrated: builtins.bool = ...,
+        effects: global___Effects | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_familiarity", b"_familiarity", "_unfamiliar", b"_unfamiliar", "backed_off", b"backed_off", "familiarity", b"familiarity", "unfamiliar", b"unfamiliar"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_familiarity", b"_familiarity", "_unfamiliar", b"_unfamiliar", "backed_off", b"backed_off", "bundle", b"bundle", "calibrated", b"calibrated", "concepts", b"concepts", "do", b"do", "familiarity", b"familiarity", "handle", b"handle", "labels", b"labels", "labels_before", b"labels_before", "questions", b"questions", "trace", b"trace", "unfamiliar", b"unfamiliar", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_familiarity", b"_familiarity", "_unfamiliar", b"_unfamiliar", "backed_off", b"backed_off", "effects", b"effects", "familiarity", b"familiarity", "unfamiliar", b"unfamiliar"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_familiarity", b"_familiarity", "_unfamiliar", b"_unfamiliar", "backed_off", b"backed_off", "bundle", b"bundle", "calibrated", b"calibrated", "concepts", b"concepts", "do", b"do", "effects", b"effects", "familiarity", b"familiarity", "handle", b"handle", "labels", b"labels", "labels_before", b"labels_before", "questions", b"questions", "trace", b"trace", "unfamiliar", b"unfamiliar", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_familiarity", b"_familiarity"]) -> typing.Literal["familiarity"] | None: ...
     @typing.overload
@@ -516,6 +536,143 @@ class BackedOff(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_name", b"_name"]) -> typing.Literal["name"] | None: ...
 
 global___BackedOff = BackedOff
+
+@typing.final
+class Effects(google.protobuf.message.Message):
+    """Which concepts move one label's score for this image, given the interventions."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    SCORE_FIELD_NUMBER: builtins.int
+    CONCEPTS_FIELD_NUMBER: builtins.int
+    RUNNER_UP_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The label's id."""
+    name: builtins.str
+    """The label's name."""
+    score: builtins.float
+    """Its score in the trace, which no masking touches."""
+    @property
+    def concepts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Effect]:
+        """Its ancestors, the strongest effect first. Every other concept's effect is zero."""
+
+    @property
+    def runner_up(self) -> global___Counterfactual:
+        """About the second label of the answer, whichever label was chosen. Unset if only one label is left."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        name: builtins.str = ...,
+        score: builtins.float = ...,
+        concepts: collections.abc.Iterable[global___Effect] | None = ...,
+        runner_up: global___Counterfactual | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["runner_up", b"runner_up"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["concepts", b"concepts", "id", b"id", "name", b"name", "runner_up", b"runner_up", "score", b"score"]) -> None: ...
+
+global___Effects = Effects
+
+@typing.final
+class Effect(google.protobuf.message.Message):
+    """What fixing one concept does to a label's score."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    EFFECT_FIELD_NUMBER: builtins.int
+    IF_FALSE_FIELD_NUMBER: builtins.int
+    IF_TRUE_FIELD_NUMBER: builtins.int
+    LOGIT_EFFECT_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    name: builtins.str
+    effect: builtins.float
+    """`if_true` less `if_false`."""
+    if_false: builtins.float
+    """The label's score with the concept set to 0."""
+    if_true: builtins.float
+    """And to 1."""
+    logit_effect: builtins.float
+    """The same difference in the score's logit, which does not flatten near 0 and 1."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        name: builtins.str = ...,
+        effect: builtins.float = ...,
+        if_false: builtins.float = ...,
+        if_true: builtins.float = ...,
+        logit_effect: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["effect", b"effect", "id", b"id", "if_false", b"if_false", "if_true", b"if_true", "logit_effect", b"logit_effect", "name", b"name"]) -> None: ...
+
+global___Effect = Effect
+
+@typing.final
+class Counterfactual(google.protobuf.message.Message):
+    """The fewest priors (concepts that are not labels) to set true or false for the runner-up to be the answer."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class ChangesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    ID_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    OUTCOME_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    CHANGES_FIELD_NUMBER: builtins.int
+    PROBABILITY_FIELD_NUMBER: builtins.int
+    RULES_OUT_ANSWER_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    """The runner-up's id."""
+    name: builtins.str
+    """The runner-up's name."""
+    outcome: builtins.str
+    """"found"; "none", if no set of priors would do; or "undecided", if the search reached its limit."""
+    reason: builtins.str
+    """The same in a sentence."""
+    probability: builtins.float
+    """If found: the runner-up's probability after the changes."""
+    rules_out_answer: builtins.bool
+    """Whether the changes contradict the present answer. If not, they work by moving the scores."""
+    @property
+    def changes(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """If found: 0 or 1 by concept id. Add them to `do` to get the runner-up."""
+
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        name: builtins.str = ...,
+        outcome: builtins.str = ...,
+        reason: builtins.str = ...,
+        changes: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        probability: builtins.float | None = ...,
+        rules_out_answer: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_probability", b"_probability", "probability", b"probability"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_probability", b"_probability", "changes", b"changes", "id", b"id", "name", b"name", "outcome", b"outcome", "probability", b"probability", "reason", b"reason", "rules_out_answer", b"rules_out_answer"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_probability", b"_probability"]) -> typing.Literal["probability"] | None: ...
+
+global___Counterfactual = Counterfactual
 
 @typing.final
 class Step(google.protobuf.message.Message):
@@ -714,6 +871,7 @@ class Limits(google.protobuf.message.Message):
     INTERVENTIONS_FIELD_NUMBER: builtins.int
     NAME_LENGTH_FIELD_NUMBER: builtins.int
     HANDLE_SECONDS_FIELD_NUMBER: builtins.int
+    BATCH_EFFECTS_FIELD_NUMBER: builtins.int
     image_bytes: builtins.int
     """Of one image, and of all the images in a batch together: 128 MiB."""
     pixels: builtins.int
@@ -728,6 +886,8 @@ class Limits(google.protobuf.message.Message):
     """Characters in a concept's name: 1,024."""
     handle_seconds: builtins.int
     """How long a handle lasts after its last use, unless it is crowded out sooner."""
+    batch_effects: builtins.int
+    """Requests in a batch that ask for effects by handle: 8."""
     def __init__(
         self,
         *,
@@ -738,7 +898,8 @@ class Limits(google.protobuf.message.Message):
         interventions: builtins.int = ...,
         name_length: builtins.int = ...,
         handle_seconds: builtins.int = ...,
+        batch_effects: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["aspect_ratio", b"aspect_ratio", "batch", b"batch", "handle_seconds", b"handle_seconds", "image_bytes", b"image_bytes", "interventions", b"interventions", "name_length", b"name_length", "pixels", b"pixels"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["aspect_ratio", b"aspect_ratio", "batch", b"batch", "batch_effects", b"batch_effects", "handle_seconds", b"handle_seconds", "image_bytes", b"image_bytes", "interventions", b"interventions", "name_length", b"name_length", "pixels", b"pixels"]) -> None: ...
 
 global___Limits = Limits

@@ -16,6 +16,7 @@ from ncg_sdk.interventions import Do, check_do
 from ncg_sdk.options import Options
 from ncg_sdk.prediction import Prediction
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.limits import check_names
 
 SERVICE = pb.DESCRIPTOR.services_by_name["Classifier"]
 KIND_TRAILER = "ncg-error"
@@ -40,6 +41,7 @@ def pack_query(do: Do | None, top: int, options: dict[str, Any]) -> dict[str, An
 
 def unpack_query(request: pb.PredictRequest | pb.InterveneRequest) -> dict[str, Any]:
     """The keywords of `Model.predict`. None stands for an option's default."""
+    check_names([request.options.effects_on])
     options = plain(request.options)
     askable = options["askable"] and options["askable"]["names"]
     return options | {"askable": askable, "do": _sorted(request.do)}
