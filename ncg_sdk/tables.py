@@ -2,27 +2,33 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from statistics import median_high
+from typing import TextIO
 
 from ncg_sdk.errors import NcgError
 from ncg_sdk.names import listing, normalise
-from ncg_sdk.text_files import read_text
+from ncg_sdk.text_files import open_text, read_text
+
+IMAGE_HEADINGS = ("path", "image path", "file path", "filepath", "filename", "file name", "image", "file")
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 50
+_SAMPLE_CHARACTERS = 100_000
+_MAX_LINE = 1 << 25
+
+Rows = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
-class Table:
-    """`rows` are keyed by their line in the file, and are as wide as `header`."""
-
+class Header:
     path: Path
     header: list[str]
-    rows: dict[int, list[str]]
 
     def find(self, *names: str) -> int | None:
         """The column headed by the first of these names that the table has."""
@@ -33,42 +39,72 @@ class Table:
                     return headings.index(name)
         return None
 
-    def column(self, index: int) -> list[str]:
-        return [row[index] for row in self.rows.values()]
-
     def describe(self) -> str:
         """The columns, for a message that asks the user to choose among them."""
         return listing([repr(cell[:40]) for cell in self.header if cell], most=12)
 
 
+@dataclass(frozen=True)
+class Table(Header):
+    """`rows` are keyed by their line in the file, and are as wide as `header`."""
+
+    rows: dict[int, list[str]]
+
+    def column(self, index: int) -> list[str]:
+        return [row[index] for row in self.rows.values()]
+
+
 def read_table(path: Path, failure: type[NcgError], expected: Collection[str] = (), max_mib: int = 32) -> Table:
     """The table in a file. A row that holds an `expected` heading is preferred as its header."""
-    text = read_text(path, failure, max_mib)
-    try:
-        separator = max(_SEPARATORS, key=lambda separator: _rows_split_by(text, separator))
-        rows = dict(_rows(text, separator, strict=True))
-    except csv.Error as error:
-        raise failure(f"{path} is not valid CSV: {error}. Look for a quote that is not closed.") from None
-    if not rows:
+    header, rows = _parse(io.StringIO(read_text(path, failure, max_mib)), path, failure, expected)
+    return Table(path, header.header, dict(rows))
+
+
+@contextmanager
+def open_table(path: Path, failure: type[NcgError], expected: Collection[str] = ()) -> Iterator[tuple[Header, Rows]]:
+    """`read_table` for a file of any length: rows are read, and their faults raised, as they are asked for."""
+    with open_text(path, failure) as file:
+        yield _parse(file, path, failure, expected)
+
+
+def _parse(file: TextIO, path: Path, failure: type[NcgError], expected: Collection[str]) -> tuple[Header, Rows]:
+    sample = file.read(_SAMPLE_CHARACTERS)
+    separator = max(_SEPARATORS, key=lambda separator: _rows_split_by(sample, separator))
+    file.seek(0)
+
+    def all_rows() -> Rows:
+        try:
+            yield from _rows(iter(partial(file.readline, _MAX_LINE), ""), separator, strict=True)
+        except csv.Error as error:
+            raise failure(f"{path} is not valid CSV: {error}. Look for a quote that is not closed.") from None
+
+    rows = all_rows()
+    if not (first := dict(islice(rows, _SAMPLE_ROWS))):
         raise failure(f"{path} is empty. Give it a header, then the rows.")
-    start = _header_line(dict(islice(rows.items(), _SAMPLE_ROWS)), {normalise(name) for name in expected})
-    header = rows[start]
-    body = {line: row for line, row in rows.items() if line > start and row != header}
-    if not body:
-        raise failure(f"{path} has no rows under its header, on line {start}. Add some.")
-    for line, row in body.items():
-        if len(row) > len(header):
-            raise failure(
-                f"Line {line} of {path} has {len(row)} cells, but the header on line {start} has "
-                f"{len(header)}. Name every column, and quote text that holds {separator!r}."
-            )
-        row += [""] * (len(header) - len(row))
-    return Table(path, header, body)
+    start = _header_line(first, {normalise(name) for name in expected})
+    header = first[start]
+
+    def body() -> Rows:
+        empty = True
+        for line, row in chain(first.items(), rows):
+            if line <= start or row == header:
+                continue
+            if len(row) > len(header):
+                raise failure(
+                    f"Line {line} of {path} has {len(row)} cells, but the header on line {start} has "
+                    f"{len(header)}. Name every column, and quote text that holds {separator!r}."
+                )
+            empty = False
+            yield line, row + [""] * (len(header) - len(row))
+        if empty:
+            raise failure(f"{path} has no rows under its header, on line {start}. Add some.")
+
+    return Header(path, header), body()
 
 
-def _rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Rows:
     """Each row that holds anything, without its trailing empty cells, and the line that it is on."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     for row in reader:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
@@ -77,8 +113,8 @@ def _rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int
             yield reader.line_num, cells
 
 
-def _rows_split_by(text: str, separator: str) -> int:
-    return sum(len(row) > 1 for _, row in islice(_rows(text[:100_000], separator), _SAMPLE_ROWS))
+def _rows_split_by(sample: str, separator: str) -> int:
+    return sum(len(row) > 1 for _, row in islice(_rows(io.StringIO(sample), separator), _SAMPLE_ROWS))
 
 
 def _header_line(rows: dict[int, list[str]], expected: set[str]) -> int:

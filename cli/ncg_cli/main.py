@@ -12,6 +12,7 @@ from ncg_cli.explain import explain
 from ncg_cli.inspect import inspect
 from ncg_cli.predict import predict
 from ncg_cli.reproduce import reproduce
+from ncg_cli.score import score
 from ncg_cli.serve import serve
 from ncg_cli.train import train
 from ncg_cli.ui import ui
@@ -23,7 +24,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (train, predict, ask, explain, ui, serve, inspect, calibrate, reproduce):
+for command in (train, predict, score, ask, explain, ui, serve, inspect, calibrate, reproduce):
     app.command()(command)
 app.command("eval")(evaluate)
 app.add_typer(graph.app, name="graph")

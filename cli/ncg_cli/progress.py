@@ -1,7 +1,7 @@
 """Progress on stderr: live bars on a terminal, plain lines in a log."""
 
 import time
-from collections.abc import Iterable, Iterator, Sized
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from typing import Self, TypeVar
 
@@ -24,6 +24,7 @@ class TerminalProgress(Progress):
             rich.progress.TextColumn("{task.description}", markup=False),
             rich.progress.BarColumn(),
             rich.progress.TaskProgressColumn(),
+            rich.progress.TextColumn("{task.fields[tally]}", markup=False),
             rich.progress.TimeRemainingColumn(),
             console=self._console,
             transient=True,
@@ -40,14 +41,26 @@ class TerminalProgress(Progress):
 
     def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         total = len(items) if isinstance(items, Sized) else total
-        with self._task(description, total) as task:
-            logged = time.monotonic()
-            for done, item in enumerate(items, 1):
+        with self.count(description, total) as advance:
+            for item in items:
                 yield item
-                self._bars.advance(task)
-                if not self._console.is_terminal and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
-                    self.note(f"{description}: {done:,}" + (f" of {total:,}" if total else ""))
-                    logged = time.monotonic()
+                advance(1)
+
+    @contextmanager
+    def count(self, description: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:
+        logged = time.monotonic()
+
+        def advance(more: int) -> None:
+            nonlocal done, logged
+            done += more
+            tally = f"{done:,}" + (f" of {total:,}" if total else "")
+            self._bars.update(task, completed=done, tally=tally)
+            if not self._console.is_terminal and time.monotonic() - logged > _SECONDS_BETWEEN_LOG_LINES:
+                self.note(f"{description}: {tally}")
+                logged = time.monotonic()
+
+        with self._task(description, total, done) as task:
+            yield advance
 
     @contextmanager
     def step(self, description: str) -> Iterator[None]:
@@ -59,8 +72,9 @@ class TerminalProgress(Progress):
             self._console.print(printable(line))
 
     @contextmanager
-    def _task(self, description: str, total: int | None) -> Iterator[rich.progress.TaskID]:
-        task, began = self._bars.add_task(printable(description), total=total), time.monotonic()
+    def _task(self, description: str, total: int | None, done: int = 0) -> Iterator[rich.progress.TaskID]:
+        task = self._bars.add_task(printable(description), total=total, completed=done, tally="")
+        began = time.monotonic()
         try:
             yield task
         finally:

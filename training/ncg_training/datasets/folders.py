@@ -4,9 +4,10 @@ from collections import Counter
 from pathlib import Path
 
 from ncg_sdk.errors import DataError
+from ncg_sdk.folders import entries, is_bundle, is_folder
 from ncg_sdk.names import listing, normalise
 from ncg_training.datasets.dataset import SPLIT_NAMES, Dataset, Place, Split
-from ncg_training.datasets.walk import Tree, entries, is_bundle, is_folder, walk
+from ncg_training.datasets.walk import Tree, walk
 from ncg_training.progress import Progress
 
 
@@ -52,7 +53,7 @@ def _split_folders(root: Path, progress: Progress) -> dict[str, Path]:
 
 def _subfolders(folder: Path) -> list[Path]:
     visible = (entry for entry in entries(folder) if not entry.name.startswith("."))
-    return [Path(entry) for entry in visible if is_folder(entry) and not is_bundle(entry)]
+    return sorted(Path(entry) for entry in visible if is_folder(entry) and not is_bundle(entry))
 
 
 def _are_splits(folders: list[Path]) -> bool:

@@ -1,0 +1,36 @@
+"""How many processes score, and how they share a machine."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from ncg_sdk.sessions import Device, cpu_count, has_nvidia_gpu
+
+
+def uses_gpu(device: Device) -> bool:
+    return device != "cpu" and has_nvidia_gpu()
+
+
+def default_workers(images: int, device: Device) -> int:
+    """One process keeps a CPU busy, but not a GPU. There, each takes about 10 s to start and 3 GB of its memory."""
+    if images <= 20_000 or not uses_gpu(device):
+        return 1
+    return max(1, min(12, cpu_count() * 3 // 4))
+
+
+@contextmanager
+def seeing_only(cores: int) -> Iterator[None]:
+    """A model that is loaded in here starts threads for this many cores. They may then run on any."""
+    if sys.platform != "linux":
+        yield
+        return
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed, key=lambda core: (core + os.getpid()) % len(allowed))[:cores])
+    try:
+        yield
+    finally:
+        for thread in Path("/proc/self/task").iterdir():
+            with suppress(ProcessLookupError):
+                os.sched_setaffinity(int(thread.name), allowed)
