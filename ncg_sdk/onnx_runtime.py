@@ -8,17 +8,21 @@ from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
+from onnxruntime import OrtValue
 
 from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.bundle import ENCODER, PROBE, REASONER, Bundle
-from ncg_sdk.errors import BundleError, NcgError
+from ncg_sdk.errors import BundleError, DeviceError, NcgError
+from ncg_sdk.gpu_encoder import GpuEncoder
 from ncg_sdk.images import Preprocessing, decode
 from ncg_sdk.manifest import Variant
-from ncg_sdk.runtime import Reasoning, Runtime
-from ncg_sdk.sessions import Device, cpu_count, open_cpu, open_cuda
+from ncg_sdk.runtime import ImageEncoder, Reasoning, Runtime, cosine_distance
+from ncg_sdk.sessions import CUDA, Device, cpu_count, open_cpu, open_cuda
 
 Precision = Literal["auto", "fp32"]
 RuntimeFactory = Callable[[Bundle, Device, Precision], Runtime]
+
+HALF_ENCODER = "encoder.fp16.onnx"
 
 logger = logging.getLogger(__name__)
 
@@ -26,9 +30,9 @@ logger = logging.getLogger(__name__)
 class OnnxEncoder:
     """There is a stream for each core, so that while one decodes the others encode."""
 
-    def __init__(self, session: Any, description: str, batch_size: int = 4) -> None:
+    def __init__(self, session: Any, description: str) -> None:
         self._session, self.description = session, description
-        self.streams, self.batch_size = cpu_count(), batch_size
+        self.streams, self.batch_size = cpu_count(), 4
 
     def __call__(self, pixels: Pixels) -> Floats:
         features: Floats = self._session.run(None, {"image": pixels})[0]
@@ -44,6 +48,28 @@ class Int8Encoder(OnnxEncoder):
         return np.concatenate([OnnxEncoder.__call__(self, image[None]) for image in pixels])
 
 
+class BoundEncoder(GpuEncoder):
+    """On the session's own device, with buffers there that are bound once for each batch size."""
+
+    def __init__(self, session: Any, precision: str, exact: ImageEncoder) -> None:
+        device = "cuda" if CUDA in session.get_providers() else "cpu"
+        super().__init__(f"onnxruntime {precision} on {device}", (1, 4, 16, 32), cpu_count(), exact)
+        self._session = session
+        self._staging = np.zeros((self.batch_size, *session.get_inputs()[0].shape[1:]), np.uint8)
+        self._inputs = {size: OrtValue.ortvalue_from_numpy(self._staging[:size].copy(), device) for size in self.sizes}
+        self._bindings = {size: session.io_binding() for size in self.sizes}
+        for size, binding in self._bindings.items():
+            binding.bind_ortvalue_input("image", self._inputs[size])
+            binding.bind_output("features", device)
+
+    def _run(self, pixels: Pixels, size: int) -> Floats:
+        self._staging[: len(pixels)] = pixels
+        self._inputs[size].update_inplace(self._staging[:size])
+        self._bindings[size].synchronize_inputs()
+        self._session.run_with_iobinding(self._bindings[size])
+        return np.array(self._bindings[size].copy_outputs_to_cpu()[0][: len(pixels)])
+
+
 class OnnxReasoner:
     """On the CPU whatever the device: its many small steps cost less than launching them on a GPU."""
 
@@ -57,28 +83,35 @@ class OnnxReasoner:
 
 def onnx_runtime(bundle: Bundle, device: Device = "auto", precision: Precision = "auto") -> Runtime:
     """The GPU if there is one, else the fastest encoder that is right on this CPU."""
+    check_precision(precision)
+    reasoner = OnnxReasoner(bundle.path / REASONER)
+    if on_gpu := _on_gpu(bundle, device, precision):
+        return Runtime(on_gpu, reasoner, reasons_in_batches=True)
+    variants = bundle.manifest.encoder.variants if precision == "auto" else ()
+    reduced = next(filter(None, (_checked_variant(bundle, variant) for variant in variants)), None)
+    return Runtime(reduced or fp32_encoder(bundle.path / ENCODER), reasoner)
+
+
+def check_precision(precision: Precision) -> None:
     if precision not in get_args(Precision):
         raise NcgError(f"There is no precision {precision!r}. Use auto or fp32.")
-    variants = bundle.manifest.encoder.variants if precision == "auto" else ()
-    encoder = (
-        _on_gpu(bundle.path / ENCODER, device)
-        or next(filter(None, (_checked_variant(bundle, variant) for variant in variants)), None)
-        or fp32_encoder(bundle.path / ENCODER, "cpu")
-    )
-    return Runtime(encoder, OnnxReasoner(bundle.path / REASONER))
 
 
-def fp32_encoder(model: Path, device: Device) -> OnnxEncoder:
-    return _on_gpu(model, device) or OnnxEncoder(open_cpu(model, cpu_count()), "onnxruntime fp32 on cpu")
+def fp32_encoder(model: Path, device: Literal["cpu"] = "cpu") -> OnnxEncoder:
+    return OnnxEncoder(open_cpu(model, cpu_count()), "onnxruntime fp32 on cpu")
 
 
-def cosine_distance(features: Floats, expected: Floats) -> float:
-    return 1 - float(features @ expected / (np.linalg.norm(features) * np.linalg.norm(expected) + 1e-30))
-
-
-def _on_gpu(model: Path, device: Device) -> OnnxEncoder | None:
-    session = open_cuda(model, device)
-    return None if session is None else OnnxEncoder(session, "onnxruntime fp32 on cuda", batch_size=16)
+def _on_gpu(bundle: Bundle, device: Device, precision: Precision) -> BoundEncoder | None:
+    if (session := open_cuda(bundle.path / ENCODER, device)) is None:
+        return None
+    exact = fp32_encoder(bundle.path / ENCODER)
+    if precision == "auto" and HALF_ENCODER in bundle.manifest.files:
+        with suppress(DeviceError):
+            half = BoundEncoder(open_cuda(bundle.path / HALF_ENCODER, "cuda"), "fp16", exact)
+            if half.agrees_with_cpu(bundle.manifest.preprocessing.size):
+                return half
+        logger.warning("The encoder is not right in fp16, so fp32 is used.")
+    return BoundEncoder(session, "fp32", exact)
 
 
 def _checked_variant(bundle: Bundle, variant: Variant) -> OnnxEncoder | None:

@@ -85,3 +85,9 @@ def encode_decodable(
     pixels, failures = decoder(images, preprocessing)
     features = iter(encoder(pixels) if len(pixels) else ())
     return [failures.get(position) or next(features).copy() for position in range(len(images))]
+
+
+def cosine_distance(features: Floats, expected: Floats) -> float:
+    if not np.isfinite(features).all():
+        return np.inf
+    return 1 - float(features @ expected / (np.linalg.norm(features) * np.linalg.norm(expected) + 1e-30))

@@ -15,7 +15,7 @@ from ncg_sdk.errors import BundleError, DeviceError, first_line
 
 Device = Literal["auto", "cpu", "cuda"]
 
-_CUDA = "CUDAExecutionProvider"
+CUDA = "CUDAExecutionProvider"
 _FATAL_ONLY = 4
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -49,14 +49,14 @@ def open_cuda(model: Path, device: Device) -> Any | None:
     if device == "cpu" or not has_nvidia_gpu():
         return None
     problem = "this onnxruntime has no CUDA provider"
-    if _CUDA in ort.get_available_providers():
+    if CUDA in ort.get_available_providers():
         with redirect_stdout(sys.stderr):  # It prints its complaints, and stdout may be JSON.
             ort.preload_dlls()
         # TF32 would move fp32 results by a thousandth.
-        providers = [(_CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}), "CPUExecutionProvider"]
+        providers = [(CUDA, {"use_tf32": 0, "cudnn_conv_algo_search": "HEURISTIC"}), "CPUExecutionProvider"]
         try:
             session = _open(model, providers, threads=1)
-            if _CUDA in session.get_providers():  # onnxruntime falls back to the CPU silently.
+            if CUDA in session.get_providers():  # onnxruntime falls back to the CPU silently.
                 return session
             problem = "onnxruntime could not load the CUDA libraries"
         except BundleError as error:

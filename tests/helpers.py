@@ -31,11 +31,11 @@ def shared(name):
     return SHARED_DATA / name
 
 
-def paint(colour, seed=0):
+def paint(colour, seed=0, size=(128, 96)):
     """A JPEG of blotches around a colour, which differs for each seed."""
     blotches = np.random.default_rng([seed, *colour]).normal(colour, 25, (6, 8, 3))
     file = io.BytesIO()
-    Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize((128, 96)).save(file, "JPEG")
+    Image.fromarray(blotches.clip(0, 255).astype(np.uint8)).resize(size).save(file, "JPEG")
     return file.getvalue()
 
 

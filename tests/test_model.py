@@ -12,7 +12,7 @@ from PIL import Image, ImageSequence
 
 import ncg_sdk
 from helpers import COLOURS, paint
-from ncg_sdk import model as model_module
+from ncg_sdk.onnx_runtime import onnx_runtime
 from ncg_training.export import seal
 
 FRAMES = [Image.open(io.BytesIO(paint(colour))).convert("RGB") for colour in COLOURS.values()]
@@ -68,14 +68,11 @@ def test_a_closed_model_says_so(colour_bundle):
         list(model.predict_many(FRAMES))
 
 
-def test_a_bundle_replaced_while_loading_is_refused(colour_bundle, tmp_path, monkeypatch):
-    open_runtime = model_module.onnx_runtime
-
+def test_a_bundle_replaced_while_loading_is_refused(colour_bundle, tmp_path):
     def replace_then_open(bundle, *options):
         (bundle.path / "psm.json").write_text("[]")
         seal(bundle.path, bundle.manifest)
-        return open_runtime(bundle, *options)
+        return onnx_runtime(bundle, *options)
 
-    monkeypatch.setattr(model_module, "onnx_runtime", replace_then_open)
     with pytest.raises(ncg_sdk.BundleError, match="replaced"):
-        ncg_sdk.load(shutil.copytree(colour_bundle, tmp_path / "out"))
+        ncg_sdk.load(shutil.copytree(colour_bundle, tmp_path / "out"), runtime=replace_then_open)

@@ -14,11 +14,12 @@ from ncg_sdk.bundle import Edge, file_hash
 from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import Manifest, Variant, content_id
+from ncg_sdk.onnx_runtime import HALF_ENCODER
 from ncg_sdk.runtime import Reasoning
 from ncg_training.encoders import Encoder
 from ncg_training.int8 import Earned
 from ncg_training.network import Reasoner
-from ncg_training.onnx_files import export_module, join
+from ncg_training.onnx_files import export_module, halve, join
 
 
 def write_model(folder: Path, graph: Graph, encoder: Encoder, reasoner: Reasoner) -> None:
@@ -27,6 +28,7 @@ def write_model(folder: Path, graph: Graph, encoder: Encoder, reasoner: Reasoner
     write_edges(folder / bundle.EDGES, graph, reasoner.propagation.edge_weights.detach().cpu().numpy())
     for file in encoder.files:
         shutil.copyfile(file, folder / file.name)
+    halve(folder / bundle.ENCODER, folder / HALF_ENCODER)
     write_reasoner(folder, reasoner, encoder.width)
 
 

@@ -16,10 +16,11 @@ from ncg_sdk.arrays import Floats
 from ncg_sdk.batching import Batcher
 from ncg_sdk.errors import ImageError, NcgError
 from ncg_sdk.images import read_bytes
-from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
+from ncg_sdk.onnx_runtime import Int8Encoder
 from ncg_sdk.runtime import ImageEncoder, encode_decodable
 from ncg_sdk.sessions import Device
 from ncg_training.cache import cache_dir
+from ncg_training.cuda import exact_encoder
 from ncg_training.encoders import Exported
 from ncg_training.progress import SILENT, Progress
 
@@ -49,6 +50,9 @@ class FeatureCache:
         row = self._database.execute("SELECT features FROM features WHERE image = ?", [image]).fetchone()
         return None if row is None else np.frombuffer(row[0], np.float16)
 
+    def __contains__(self, image: bytes) -> bool:
+        return bool(self._database.execute("SELECT 1 FROM features WHERE image = ?", [image]).fetchone())
+
     def put(self, image: bytes, features: Floats) -> None:
         row = image, features.astype(np.float16).tobytes()
         self._database.execute("INSERT OR IGNORE INTO features VALUES (?, ?)", row)
@@ -77,9 +81,10 @@ def extract_features(
             failures[position] = error
 
     with _open_cache(f"{encoder.id}-{variant.stem}" if variant else encoder.id) as cache:
-        missing = [position for position, digest in digests.items() if cache.get(digest) is None]
+        missing = [position for position, digest in digests.items() if digest not in cache]
         if missing:
-            runner = Int8Encoder(variant) if variant else fp32_encoder(encoder.path, device)
+            side = encoder.preprocessing.size
+            runner = Int8Encoder(variant) if variant else exact_encoder(encoder.path, side, device)
             results = _encode([paths[position] for position in missing], runner, encoder)
             for result, position in zip(progress.track(results, "Encoding images", len(missing)), missing, strict=True):
                 if isinstance(result, ImageError):

@@ -60,6 +60,27 @@ def join(encoder: Path, reasoner: Path, output: Path) -> None:
     output.write_bytes(model.SerializeToString())
 
 
+def halve(source: Path, output: Path) -> None:
+    """The same model in fp16, with the same inputs, outputs and weight file. onnxruntime casts the weights on load."""
+    model = onnx.load(source, load_external_data=False)
+    graph, full, half = model.graph, onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
+    weights = [tensor.name for tensor in graph.initializer if tensor.data_type == full]
+    halved = {name: f"{name}/fp16" for name in (*weights, *(value.name for value in graph.output))}
+    for node in graph.node:
+        for names in (node.input, node.output):
+            names[:] = [halved.get(name, name) for name in names]
+        for attribute in node.attribute:
+            if node.op_type == "Cast" and attribute.name == "to" and attribute.i == full:
+                attribute.i = half
+    nodes = [
+        *(onnx.helper.make_node("Cast", [name], [halved[name]], to=half) for name in weights),
+        *graph.node,
+        *(onnx.helper.make_node("Cast", [halved[value.name]], [value.name], to=full) for value in graph.output),
+    ]
+    graph.CopyFrom(onnx.helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    output.write_bytes(model.SerializeToString())
+
+
 @contextmanager
 def quiet() -> Iterator[None]:
     """The exporter and the quantiser warn of much that neither we nor our users can act on."""

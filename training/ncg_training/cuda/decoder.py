@@ -1,0 +1,76 @@
+"""Decoding ordinary JPEGs on the GPU. Every other image goes to the CPU's decoder, which also words every error."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+import torch
+from torch import Tensor
+from torchvision.io import ImageReadMode, decode_jpeg  # type: ignore[import-untyped]
+
+from ncg_sdk.images import ImageInput, Preprocessing
+from ncg_sdk.runtime import Decoded, decode_each
+from ncg_training.cuda.jpegs import Jpeg, ordinary_jpeg
+from ncg_training.cuda.resizing import FILTERS, resize
+from ncg_training.cuda.streams import own_stream, upload
+
+_GROUP_PIXELS = 50_000_000  # Bounds the memory of images that are decoded together.
+
+# By EXIF orientation, on `[N, H, W, 3]`. The crop is central and the result square, so they can be turned last.
+_UPRIGHT: dict[int, Callable[[Tensor], Tensor]] = {
+    2: lambda pixels: pixels.flip(2),
+    3: lambda pixels: pixels.flip(1, 2),
+    4: lambda pixels: pixels.flip(1),
+    5: lambda pixels: pixels.transpose(1, 2),
+    6: lambda pixels: pixels.transpose(1, 2).flip(2),
+    7: lambda pixels: pixels.transpose(1, 2).flip(1, 2),
+    8: lambda pixels: pixels.transpose(1, 2).flip(1),
+}
+
+
+class GpuDecoder:
+    """Its pixels are a tensor on `device`, ready on the calling thread's own stream."""
+
+    def __init__(self, device: str) -> None:
+        self._device = device
+
+    def __call__(self, images: Sequence[ImageInput], preprocessing: Preprocessing) -> Decoded:
+        candidates = enumerate(images if preprocessing.interpolation in FILTERS else ())
+        jpegs = {position: jpeg for position, image in candidates if (jpeg := ordinary_jpeg(image, preprocessing))}
+        parts: list[Tensor] = []
+        done: list[int] = []
+        with own_stream(self._device):
+            for group in _groups(jpegs):
+                with suppress(RuntimeError):  # One of them is damaged, and the CPU will say which.
+                    parts.append(self._decode([jpegs[position] for position in group], preprocessing))
+                    done += group
+            rest = sorted(set(range(len(images))).difference(done))
+            pixels, failures = decode_each([images[position] for position in rest], preprocessing)
+            parts.append(upload(pixels, self._device))
+            done += [position for index, position in enumerate(rest) if index not in failures]
+            in_order = torch.cat(parts)[upload(np.argsort(done), self._device)]
+        return Decoded(in_order, {rest[index]: error for index, error in failures.items()})
+
+    def _decode(self, jpegs: list[Jpeg], preprocessing: Preprocessing) -> Tensor:
+        files = [torch.frombuffer(bytearray(jpeg.data), dtype=torch.uint8) for jpeg in jpegs]
+        decoded = decode_jpeg(files, ImageReadMode.RGB, self._device)
+        pixels = resize(decoded, [jpeg.shape for jpeg in jpegs], preprocessing)
+        orientations = np.array([jpeg.orientation for jpeg in jpegs])
+        for orientation in _UPRIGHT.keys() & set(orientations.tolist()):
+            rows = upload(np.flatnonzero(orientations == orientation), self._device)
+            pixels[rows] = _UPRIGHT[orientation](pixels[rows])
+        return pixels
+
+
+def _groups(jpegs: dict[int, Jpeg]) -> Iterator[list[int]]:
+    """Images of like size, as each is padded to the largest of its group."""
+    group: list[int] = []
+    width = height = 0
+    for position, jpeg in sorted(jpegs.items(), key=lambda item: max(item[1].shape)):
+        width, height = max(width, jpeg.shape.width), max(height, jpeg.shape.height)
+        if group and (len(group) + 1) * width * height > _GROUP_PIXELS:
+            yield group
+            group, width, height = [], jpeg.shape.width, jpeg.shape.height
+        group.append(position)
+    if group:
+        yield group

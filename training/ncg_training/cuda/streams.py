@@ -1,0 +1,34 @@
+"""A CUDA stream for each thread, so that one's copies and decoding overlap another's encoding."""
+
+import threading
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+_thread = threading.local()
+
+
+def own_stream(device: str) -> AbstractContextManager[Any]:
+    if device != "cuda":
+        return nullcontext()
+    if not hasattr(_thread, "stream"):
+        _thread.stream = torch.cuda.Stream()
+    return torch.cuda.stream(_thread.stream)
+
+
+def upload(array: NDArray[Any], device: str) -> Tensor:
+    """Through pinned memory, so that the thread need not wait for the copy."""
+    staged = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=device == "cuda")
+    staged.numpy()[:] = array  # torch's own copy would wake a thread for every core.
+    return staged.to(device, non_blocking=True)
+
+
+def download(tensors: list[Tensor]) -> list[NDArray[Any]]:
+    pinned = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+    arrived = torch.cuda.Event(blocking=True)  # The usual wait spins, and takes a core for as long as the GPU works.
+    arrived.record()
+    arrived.synchronize()
+    return [tensor.numpy() for tensor in pinned]
