@@ -60,10 +60,10 @@ class Server:
         lines = self.log.split("\n")[:-1]  # The last may be half written.
         return [event for line in lines if line.startswith("{") and (event := json.loads(line))["event"] == name]
 
-    def metric(self, name, **labels):
+    def metric(self, name, worker=0, **labels):
         """The sum of the samples that have these labels."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with direct.open(f"http://{self.events('ready')[0]['metrics']}/metrics", timeout=PATIENCE) as page:
+        with direct.open(f"http://{self.events('ready')[worker]['metrics']}/metrics", timeout=PATIENCE) as page:
             samples = [s for family in text_string_to_metric_families(page.read().decode()) for s in family.samples]
         return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
 

@@ -23,6 +23,7 @@ def serve(
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
     runtime: RuntimeOption = "auto",
+    workers: Annotated[int, typer.Option(metavar="N", min=1, help="Processes that share the port.")] = 1,
     queue: Annotated[int, typer.Option(metavar="N", min=1, help="The most images in hand. More are refused.")] = 128,
     queue_mib: Annotated[int, typer.Option(metavar="N", min=1, help="The most that their files may total.")] = 256,
     handles: Annotated[int, typer.Option(metavar="N", min=1, help="How many images to remember.")] = 4096,
@@ -40,7 +41,7 @@ def serve(
     """Serve a bundle over gRPC. SIGHUP reloads it, and SIGTERM drains the server."""
     options: dict[str, Any] = locals() | {"runtime": runtime_named(runtime, for_long=True)}
 
-    from ncg_sdk.service import server
     from ncg_sdk.service.settings import Settings
+    from ncg_sdk.service.workers import serve
 
-    server.serve(Settings(**options), lambda id, address: typer.echo(f"Serving bundle {id} on {address}"))
+    serve(Settings(**options), lambda id, address: typer.echo(f"Serving bundle {id} on {address}"))

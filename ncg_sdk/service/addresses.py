@@ -4,6 +4,8 @@ import errno
 import ipaddress
 import os
 import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ncg_sdk.errors import ListenError
 
@@ -38,6 +40,17 @@ def check_free(host: str, port: int) -> None:
                     raise
     except (OSError, UnicodeError) as error:
         raise cannot_listen(host, port, getattr(error, "strerror", None) or "it is not a host name") from None
+
+
+@contextmanager
+def reserved(host: str, port: int) -> Iterator[int]:
+    """A port, or a free one for 0, held for processes that will share it."""
+    family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[-1]
+    with socket.socket(family, kind) as holder:
+        for option in (socket.SO_REUSEADDR, socket.SO_REUSEPORT):
+            holder.setsockopt(socket.SOL_SOCKET, option, 1)
+        holder.bind(address)
+        yield holder.getsockname()[1]
 
 
 def cannot_listen(host: str, port: int, cause: str) -> ListenError:

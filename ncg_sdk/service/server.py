@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 from collections.abc import Callable
 
@@ -23,7 +24,6 @@ from ncg_sdk.service.settings import Settings
 from ncg_sdk.service.wire import SERVICE
 
 _OPTIONS = {
-    "grpc.so_reuseport": 0,  # Otherwise two servers share a port without a word.
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     # Left to grow, the window would let each waiting call park megabytes here before it is admitted.
     "grpc.http2.bdp_probe": 0,
@@ -34,33 +34,44 @@ _OPTIONS = {
 _FLUSH_SECONDS = 2
 
 
-def serve(settings: Settings, on_ready: Callable[[str, str], None]) -> None:
-    """Run until SIGTERM or SIGINT. `on_ready` is given the bundle's id and the address."""
+def check(settings: Settings) -> None:
+    """Refuse bad settings, before the slow work of loading."""
     log_as_json(settings.log_level)
-    asyncio.run(_Server(settings).run(on_ready))
+    security.server_credentials(settings)
+    security.check_exposure(settings, security.Token(settings))
+    metrics_ports = range(first, first + settings.workers) if (first := settings.metrics_port) else ()
+    for port in filter(None, (settings.port, *metrics_ports)):
+        addresses.check_free(settings.host, port)
+
+
+def serve(
+    settings: Settings, on_ready: Callable[[str, str], None], before_listening: Callable[[], object] = lambda: None
+) -> None:
+    """Run in this process until SIGTERM or SIGINT. `on_ready` is given the bundle's id and the address."""
+    log_as_json(settings.log_level)
+    asyncio.run(_Server(settings).run(on_ready, before_listening))
 
 
 class _Server:
     def __init__(self, settings: Settings) -> None:
-        """Refuses bad settings, before the slow work of loading."""
         self._settings = settings
         self._token = security.Token(settings)
         self._credentials = security.server_credentials(settings)
-        security.check_exposure(settings, self._token)
-        for port in filter(None, (settings.port, settings.metrics_port)):
-            addresses.check_free(settings.host, port)
 
-    async def run(self, on_ready: Callable[[str, str], None]) -> None:
+    async def run(self, on_ready: Callable[[str, str], None], before_listening: Callable[[], object]) -> None:
         stop, reload = _event_on("SIGTERM", "SIGINT"), _event_on("SIGHUP")
         servicer = Servicer(await self._load(), self._settings)
         handlers, checks = Handlers(servicer, self._token), health.aio.HealthServicer()
         interceptors = [security.GuardReflection(self._token)] if self._token else []
-        server = grpc.aio.server(options=list(_OPTIONS.items()), interceptors=interceptors)
+        # By gRPC's default, two servers would share a port without a word.
+        options = _OPTIONS | {"grpc.so_reuseport": int(self._settings.workers > 1)}
+        server = grpc.aio.server(options=list(options.items()), interceptors=interceptors)
         handlers.add_to(server)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         reflection.enable_server_reflection([SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
         await checks.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
 
+        await asyncio.to_thread(before_listening)
         metrics_address, address = self._expose_metrics(), self._listen(server)
         await server.start()
         _announce("ready", servicer.model, address=address, metrics=metrics_address)
@@ -138,4 +149,4 @@ def _event_on(*names: str) -> asyncio.Event:
 def _announce(event: str, model: Model, **fields: object) -> None:
     served = {"bundle": model.bundle.manifest.id, "runtime": model.runtime.encoder.description}
     metrics.BUNDLE.info(served)
-    log(logging.INFO, event, None, **served, **fields)
+    log(logging.INFO, event, None, **served, process=os.getpid(), **fields)

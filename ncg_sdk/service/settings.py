@@ -16,6 +16,7 @@ class Settings:
     host: str
     port: int
     metrics_port: int | None
+    workers: int
     queue: int
     queue_mib: int
     handles: int
