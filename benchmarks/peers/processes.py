@@ -40,7 +40,7 @@ def serving(arguments: list[object], ready_line: str, workers: int = 1) -> Itera
             process_group=0,
         )
         try:
-            _wait_for(process, lambda: log.read_text().count(ready_line) >= workers and _accepts(port))
+            _wait_for(process, log, lambda: log.read_text().count(ready_line) >= workers and _accepts(port))
             yield f"{HOST}:{port}"
         except Exception:
             print(*log.read_text().splitlines(keepends=True)[-LOG_LINES:], sep="", end="", file=sys.stderr)
@@ -49,11 +49,14 @@ def serving(arguments: list[object], ready_line: str, workers: int = 1) -> Itera
             _kill(process)
 
 
-def _wait_for(process: subprocess.Popen[bytes], is_ready: Callable[[], bool]) -> None:
+def _wait_for(process: subprocess.Popen[bytes], log: Path, is_ready: Callable[[], bool]) -> None:
     deadline = time.monotonic() + START_SECONDS
     while not is_ready():
         if process.poll() is not None:
             raise ChildProcessError(f"the server exited with status {process.returncode}")
+        if "Traceback" in log.read_text():  # mosec would restart the worker for ever.
+            time.sleep(0.5)  # For the rest of the traceback.
+            raise ChildProcessError("a worker failed to start")
         if time.monotonic() > deadline:
             raise TimeoutError(f"not ready after {START_SECONDS} s")
         time.sleep(0.1)
