@@ -70,11 +70,11 @@ def open_table(path: Path, failure: type[NcgError], expected: Collection[str] = 
 def _parse(file: TextIO, path: Path, failure: type[NcgError], expected: Collection[str]) -> tuple[Header, Rows]:
     sample = file.read(_SAMPLE_CHARACTERS)
     separator = max(_SEPARATORS, key=lambda separator: _rows_split_by(sample, separator))
-    file.seek(0)
+    lines = chain(io.StringIO(sample + file.readline(_MAX_LINE)), iter(partial(file.readline, _MAX_LINE), ""))
 
     def all_rows() -> Rows:
         try:
-            yield from _rows(iter(partial(file.readline, _MAX_LINE), ""), separator, strict=True)
+            yield from _rows(lines, separator, strict=True)
         except csv.Error as error:
             raise failure(f"{path} is not valid CSV: {error}. Look for a quote that is not closed.") from None
 
@@ -120,7 +120,8 @@ def _rows_split_by(sample: str, separator: str) -> int:
 def _header_line(rows: dict[int, list[str]], expected: set[str]) -> int:
     """Titles and remarks above a header are narrower than the table."""
     wide = {line: row for line, row in rows.items() if len(row) > 1} or rows
-    named = (line for line, row in wide.items() if expected.intersection(map(_heading, row)))
+    single_column = rows if 2 * len(wide) < len(rows) else {}  # There, a title with a comma is the wider row.
+    named = (line for line, row in [*wide.items(), *single_column.items()] if expected.intersection(map(_heading, row)))
     usual = median_high(map(len, wide.values()))
     return next(named, None) or next(line for line, row in wide.items() if len(row) >= usual)
 

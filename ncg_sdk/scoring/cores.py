@@ -15,15 +15,17 @@ def uses_gpu(device: Device) -> bool:
 
 def default_workers(images: int, device: Device) -> int:
     """One process keeps a CPU busy, but not a GPU. There, each takes about 10 s to start and 3 GB of its memory."""
-    if images <= 20_000 or not uses_gpu(device):
-        return 1
-    return max(1, min(12, cpu_count() * 3 // 4))
+    return workers_for_gpu(cpu_count()) if images > 20_000 and uses_gpu(device) else 1
+
+
+def workers_for_gpu(cores: int) -> int:
+    return max(1, min(12, cores * 3 // 4))
 
 
 @contextmanager
-def seeing_only(cores: int) -> Iterator[None]:
+def seeing_only(cores: int | None) -> Iterator[None]:
     """A model that is loaded in here starts threads for this many cores. They may then run on any."""
-    if sys.platform != "linux":
+    if sys.platform != "linux" or cores is None:
         yield
         return
     allowed = os.sched_getaffinity(0)

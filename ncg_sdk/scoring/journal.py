@@ -19,8 +19,6 @@ from ncg_sdk.scoring.formats import Format
 from ncg_sdk.scoring.inputs import file_stamp
 from ncg_sdk.scoring.scorer import Scored
 
-START_AGAIN = "Put things back as they were to resume, or use --overwrite to start again."
-
 _SETUP = """
     PRAGMA locking_mode = EXCLUSIVE;
     PRAGMA journal_mode = WAL;
@@ -39,7 +37,7 @@ class Journal:
         """A file of ours is there if a run was killed between publishing it and removing the journal."""
         if self._output.is_dir():
             raise OutputError(f"{self._output} is a folder. Name a file for the results.")
-        if self._output.exists() and not self._overwrite and file_stamp(self._output) != self._fact("published"):
+        if self._output.exists() and not self._overwrite and file_stamp(self._output) not in self._drafts():
             raise OutputError(f"{self._output} exists. Name another file, or use --overwrite to replace it.")
 
     def begin(self, identity: Mapping[str, object]) -> None:
@@ -51,7 +49,10 @@ class Journal:
 
     def refuse_or_forget(self, reason: str) -> None:
         if not self._overwrite:
-            raise OutputError(f"Cannot resume the unfinished job in {self._folder}: {reason}. {START_AGAIN}")
+            raise OutputError(
+                f"Cannot resume the unfinished job in {self._folder}: {reason}. "
+                "Put things back as they were, or use --overwrite to start again."
+            )
         self._database.execute("DELETE FROM chunks")
 
     def stamps(self) -> Iterator[tuple[int, str]]:
@@ -76,13 +77,17 @@ class Journal:
                 file.flush()
                 os.fsync(file.fileno())
             self.check_output()
-            self._set_fact("published", file_stamp(draft))
+            self._set_fact("drafts", [*self._drafts(), file_stamp(draft)])
             draft.replace(self._output)
         except OSError as error:
             raise _cannot_write(self._output, error.strerror or error) from None
         finally:
             draft.unlink(missing_ok=True)
         self.published = True
+
+    def _drafts(self) -> list[str]:
+        """The stamps of the files that were about to be published."""
+        return self._fact("drafts") or []
 
     def _fact(self, name: str) -> Any:
         found = self._database.execute("SELECT value FROM facts WHERE name = ?", [name]).fetchone()
@@ -104,7 +109,7 @@ def open_journal(output: Path, overwrite: bool) -> Iterator[Journal]:
         ) from None
     spent = False
     try:
-        with closing(sqlite3.connect(folder / "journal.sqlite", timeout=0, isolation_level=None)) as database:
+        with closing(sqlite3.connect(folder / "journal.sqlite", timeout=0.2, isolation_level=None)) as database:
             database.executescript(_SETUP)
             journal = Journal(database, folder, output, overwrite)
             try:

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ncg_sdk.bundle import Bundle
-from ncg_sdk.errors import NcgError
+from ncg_sdk.errors import DataError, NcgError, first_line
 from ncg_sdk.interventions import Do, check_do
+from ncg_sdk.names import listing
 from ncg_sdk.onnx_runtime import Precision, RuntimeFactory, onnx_runtime
 from ncg_sdk.options import DEFAULT_TOP, Options, Query
 from ncg_sdk.scoring.backlog import Backlog
 from ncg_sdk.scoring.cores import default_workers
+from ncg_sdk.scoring.errors import OutputError, WorkerError
 from ncg_sdk.scoring.formats import format_of
 from ncg_sdk.scoring.journal import Journal, open_journal
 from ncg_sdk.scoring.progress import Progress, Silent
@@ -60,7 +62,10 @@ def score(
     if workers is not None and workers < 1:
         raise NcgError(f"workers must be a whole number from 1 up, but it is {workers!r}.")
     progress, output = progress or Silent(), Path(output)
-    sources = Sources([os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)])
+    names = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
+    if os.path.realpath(output) in (os.path.realpath(name) for name in names if name.endswith(output.suffix)):
+        raise OutputError(f"{output} is one of the inputs. Name another file for the results.")
+    sources = Sources(names)
     opened, options = Bundle.open(bundle), Options.of(top=top, confidence=confidence, askable=askable)
     query = Query.of(opened.graph, do, options)
     job = Job(
@@ -91,6 +96,8 @@ def score(
             progress.note(f"Resuming after {resumed:,} rows.")
         events = _start(job, backlog, survey.images - resumed, workers, ray, progress)
         _record(events, journal, survey.images if survey.exact else None, progress)
+        if not journal.totals()[0]:
+            raise DataError(f"There are no images in {listing(names)}. Check what the shards hold.")
         journal.publish(job.format)
         return Summary(*journal.totals(), resumed)
 
@@ -99,8 +106,11 @@ def _start(
     job: Job, backlog: Backlog, images: int, workers: int | None, ray: str | None, progress: Progress
 ) -> Generator[Event, None, None]:
     if ray:
-        from ncg_sdk.scoring.cluster import score_on_ray
-
+        try:
+            from ncg_sdk.scoring.cluster import score_on_ray
+        except ImportError as error:
+            advice = "Install the `ray` extra: pip install '.[ray]' in a checkout."
+            raise WorkerError(f"Cannot load Ray Data: {first_line(error)}. {advice}") from None
         return score_on_ray(job, backlog, ray, workers)
     workers = workers or default_workers(images, job.device)
     if workers == 1:

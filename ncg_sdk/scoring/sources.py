@@ -18,6 +18,7 @@ from ncg_sdk.scoring.shards import SHARD_SUFFIXES, Shard
 
 _TYPICAL_IMAGE_BYTES = 100_000
 _EXAMPLES = 5
+_ADVICE = "Give a folder, a pattern, tar shards, or a CSV or Parquet manifest."
 
 
 class Survey(NamedTuple):
@@ -38,6 +39,7 @@ class Sources:
     def survey(self) -> Survey:
         """List everything once, so that a bad source is refused before any work."""
         lister, digest, images, exact = _Lister(self._base), hashlib.sha256(), 0, True
+        empty = []
         for source in self._sources:
             before = images
             for found in lister.find(source):
@@ -49,8 +51,11 @@ class Sources:
                     detail = found.do
                 digest.update(f"{found.name}\0{detail}\0".encode(errors="surrogatepass"))
             if images == before:
-                raise DataError(" ".join([f"There are no images in {source}.", *lister.notes()]))
-        return Survey(images, exact, digest.hexdigest(), lister.notes())
+                empty.append(source)
+        notes = [f"There are no images in {listing(empty)}.", *lister.notes()] if empty else lister.notes()
+        if not images:
+            raise DataError(" ".join([*notes, _ADVICE]))
+        return Survey(images, exact, digest.hexdigest(), notes)
 
     def __iter__(self) -> Iterator[Input]:
         for source in self._sources:
@@ -71,7 +76,7 @@ class _Lister:
     def find(self, source: str) -> Iterator[Input | Shard]:
         path = self._base / source
         if not source or not (glob.has_magic(source) or file_stamp(path)):
-            raise DataError(f"There is no {source!r}. Give a folder, a pattern, tar shards or a manifest.")
+            raise DataError(f"There is no {source!r}. {_ADVICE}")
         if not file_stamp(path):
             return self._matching(source)
         if path.is_dir():
@@ -81,7 +86,7 @@ class _Lister:
         return self._file(source, str(path))
 
     def notes(self) -> list[str]:
-        return self._notes + [
+        return list(dict.fromkeys(self._notes)) + [
             f"Left out {reason} ({count:,}): {listing(self._examples[reason])}{', ...' if count > _EXAMPLES else '.'}"
             for reason, count in self._left_out.items()
         ]
@@ -101,6 +106,8 @@ class _Lister:
                 self._leave_out("bundles", name)
             elif path.is_dir():
                 yield from self._under(name, ending)
+            elif deep == len(parts) and pattern.lower().endswith(MANIFEST_SUFFIXES):
+                yield from read_manifest(path, self._notes.append)
             elif deep == len(parts):
                 yield from self._file(name, str(path))
 

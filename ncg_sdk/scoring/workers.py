@@ -4,9 +4,10 @@ import multiprocessing
 import os
 import signal
 from collections import deque
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Generator, Iterable
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
+from unittest.mock import patch
 
 from ncg_sdk.errors import NcgError
 from ncg_sdk.scoring.cores import seeing_only, uses_gpu
@@ -26,7 +27,7 @@ def score_here(job: Job, chunks: Iterable[Chunk]) -> Generator[Event, None, None
 def score_in_workers(job: Job, chunks: Iterable[Chunk], count: int) -> Generator[Event, None, None]:
     """Chunks as they finish. A worker that dies is replaced, and what it held is handed out again."""
     share = max(1, cpu_count() // count)
-    cores = cpu_count() if uses_gpu(job.device) else share
+    cores = None if uses_gpu(job.device) else share
     fresh, retries = iter(chunks), deque[Chunk]()
     all_begun = False
     deaths: dict[int, int] = {}
@@ -34,7 +35,8 @@ def score_in_workers(job: Job, chunks: Iterable[Chunk], count: int) -> Generator
     retired: list[_Worker] = []
 
     def hire() -> None:
-        with _environment("OMP_NUM_THREADS", str(share)):
+        # Libraries read this as they load, which is before any code of ours runs in the new process.
+        with patch.dict(os.environ, OMP_NUM_THREADS=os.environ.get("OMP_NUM_THREADS", str(share))):
             worker = _Worker(job, cores)
         workers[worker.connection] = worker
 
@@ -69,7 +71,7 @@ def score_in_workers(job: Job, chunks: Iterable[Chunk], count: int) -> Generator
 class _Worker:
     """The parent's end. A worker asks for each chunk by sending None, and is sent None when there are no more."""
 
-    def __init__(self, job: Job, cores: int) -> None:
+    def __init__(self, job: Job, cores: int | None) -> None:
         context = multiprocessing.get_context("spawn")  # Neither CUDA nor threads survive a fork.
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_work, args=(job, cores, theirs), daemon=True)
@@ -120,7 +122,7 @@ def _judge_death(worker: _Worker, deaths: dict[int, int]) -> None:
         )
 
 
-def _work(job: Job, cores: int, parent: Connection) -> None:
+def _work(job: Job, cores: int | None, parent: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides what Ctrl-C does.
 
     def ask() -> Chunk | None:
@@ -136,15 +138,3 @@ def _work(job: Job, cores: int, parent: Connection) -> None:
                 parent.send(event)
         except NcgError as error:
             parent.send(error)
-
-
-@contextmanager
-def _environment(name: str, default: str) -> Iterator[None]:
-    """Libraries read their settings as they load, which in a spawned process is before any code of ours runs."""
-    was_set = name in os.environ
-    os.environ.setdefault(name, default)
-    try:
-        yield
-    finally:
-        if not was_set:
-            del os.environ[name]
