@@ -6,10 +6,12 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from ncg_sdk.arrays import Floats
+from ncg_sdk.npz import read_floats
 
 # An image is flagged if it looks less familiar than all but this share of known images.
 UNFAMILIAR = 0.05
 
+_CLUES = 2
 _TINY = 1e-30
 
 
@@ -54,11 +56,14 @@ class Familiarity(NamedTuple):
         return float(np.interp(clues @ self.weights, self.known_scores, np.linspace(0, 1, len(self.known_scores))))
 
     @classmethod
-    def load(cls, path: Path) -> Self:
-        with np.load(path, allow_pickle=False) as arrays:
-            return cls(
-                Likeness(*(arrays[name] for name in Likeness._fields)), arrays["weights"], arrays["known_scores"]
-            )
+    def load(cls, path: Path, labels: int, width: int) -> Self:
+        """Raises ValueError unless the file suits a model of this many labels and features."""
+        *likeness, weights, known_scores = read_floats(path, [*Likeness._fields, "weights", "known_scores"])
+        rank, quantiles = Likeness(*likeness).damping.size, max(known_scores.size, 1)
+        expected = [(width,), (rank, width), (rank,), (labels, width), (_CLUES,), (quantiles,)]
+        if (shapes := [array.shape for array in (*likeness, weights, known_scores)]) != expected:
+            raise ValueError(f"its arrays have the shapes {shapes}, but the model calls for {expected}")
+        return cls(Likeness(*likeness), weights, known_scores)
 
     def save(self, path: Path) -> None:
         np.savez(path, **self.likeness._asdict(), weights=self.weights, known_scores=self.known_scores)

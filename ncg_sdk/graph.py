@@ -1,5 +1,6 @@
 """The concept graph: labels, their ancestors, and edges from the general to the specific."""
 
+import codecs
 import os
 import re
 from collections import Counter
@@ -14,16 +15,17 @@ import msgspec
 import numpy as np
 
 from ncg_sdk.arrays import Indices
+from ncg_sdk.bundle_files import read_small, reading
 from ncg_sdk.errors import GraphError
 from ncg_sdk.names import NameIndex, listing
+from ncg_sdk.text import is_utf8
 from ncg_sdk.text_files import read_text
 
 FORMAT_VERSION = 1
 READY_GRAPHS = ("imagenet", "bird")
 FILE_NAME = "graph.json"
 MAX_LEVELS = 100
-
-_SURROGATE = re.compile("[\ud800-\udfff]")  # How Python holds a file name's undecodable bytes.
+MAX_MIB = 32
 
 
 class Concept(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -68,7 +70,8 @@ class Graph:
         try:
             file = msgspec.json.decode(data, type=GraphFile)
         except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-            raise GraphError(f"{source} is not a graph file that this release can read: {error}.") from None
+            cause = _with_line(str(error), data)
+            raise GraphError(f"{source} is not a graph file that this release can read: {cause}.") from None
         return cls(file.concepts, file.labels, file.notice)
 
     @classmethod
@@ -76,8 +79,14 @@ class Graph:
         """A ready graph by its name, a JSON file by its path, or the graph of a bundle by its folder."""
         if source in READY_GRAPHS:
             return cls.from_json((resources.files("ncg_sdk.ready_graphs") / f"{source}.json").read_bytes())
-        file = Path(source, FILE_NAME) if os.path.isdir(source) else source  # noqa: PTH112 (It never raises.)
-        return cls.from_json(read_text(file, GraphError), os.fspath(file))
+        if os.path.isdir(source):  # noqa: PTH112 (It never raises.)
+            return cls.of_bundle(Path(source))
+        return cls.from_json(read_text(source, GraphError, MAX_MIB), os.fspath(source))
+
+    @classmethod
+    def of_bundle(cls, folder: Path) -> Self:
+        with reading(folder / FILE_NAME) as file:
+            return cls.from_json(read_small(file, MAX_MIB).removeprefix(codecs.BOM_UTF8), "it")
 
     def to_json(self) -> bytes:
         """JSON with one concept to a line, so that it reads and diffs well."""
@@ -166,13 +175,21 @@ def json_schema() -> bytes:
     return msgspec.json.format(msgspec.json.encode(schema)) + b"\n"
 
 
+def _with_line(message: str, data: bytes | str) -> str:
+    """The parser counts bytes, and an editor counts lines."""
+    if not (match := re.search(r"\(byte (\d+)\)$", message)):
+        return message
+    line = (data if isinstance(data, bytes) else data.encode()).count(b"\n", 0, int(match[1])) + 1
+    return f"{message[: match.start()]}on line {line}"
+
+
 def _check_references(concepts: list[Concept], labels: tuple[str, ...]) -> None:
     ids = [concept.id for concept in concepts]
     edges = [f"{parent} > {concept.id}" for concept in concepts for parent in concept.parents]
     for kind, items in [("concept", ids), ("label", labels), ("edge", edges)]:
         if repeated := [item for item, count in Counter(items).items() if count > 1]:
             raise GraphError(f"The graph repeats the {kind} {listing(repeated)}. List each once.")
-    if garbled := [ascii(id) for id in ids if not id or _SURROGATE.search(id)]:
+    if garbled := [ascii(id) for id in ids if not id or not is_utf8(id)]:
         raise GraphError(f"The name {listing(garbled)} is empty or not valid UTF-8. Rename it.")
     if not labels:
         raise GraphError("The graph has no labels. List the ids of the concepts to classify into.")

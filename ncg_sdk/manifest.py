@@ -10,6 +10,8 @@ from ncg_sdk.images import Preprocessing
 FORMAT_VERSION = 1
 
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\Z")]
+# Loaders choose a parser by the extension, and only ONNX's is checked.
+ModelName = Annotated[str, msgspec.Meta(pattern=r"\A\w[\w.-]*\.onnx\Z")]
 
 
 class Variant(msgspec.Struct, frozen=True):
@@ -19,8 +21,8 @@ class Variant(msgspec.Struct, frozen=True):
     distance) of the fp32 features in `known_answer`.
     """
 
-    precision: str
-    file: FileName
+    precision: Annotated[str, msgspec.Meta(pattern=r"\A\w+\Z")]
+    file: ModelName
     known_answer: FileName
     tolerance: float
     top1_loss: float
@@ -64,7 +66,7 @@ class Recalibration(msgspec.Struct, frozen=True):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    format_version: int = FORMAT_VERSION
+    format_version: Annotated[int, msgspec.Meta(ge=1)] = FORMAT_VERSION
     id: str = ""
     summary: str
     encoder: EncoderInfo

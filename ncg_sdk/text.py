@@ -4,6 +4,11 @@ import re
 
 # What a terminal would obey, what XML cannot hold, and what would reorder the text around it.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_SURROGATE = re.compile("[\ud800-\udfff]")  # How Python holds a file name's undecodable bytes.
+
+
+def is_utf8(text: str) -> bool:
+    return not _SURROGATE.search(text)
 
 
 def printable(text: str) -> str:

@@ -53,7 +53,7 @@ def test_a_newer_format_is_refused(bundle):
 
 def test_a_manifest_cannot_name_a_file_outside(bundle):
     edit_manifest(bundle, reseal=True, files={"../elsewhere": "0"})
-    with pytest.raises(BundleError, match=r"manifest\.json cannot be read"):
+    with pytest.raises(BundleError, match=r"manifest\.json is invalid"):
         Bundle.open(bundle)
 
 

@@ -7,6 +7,8 @@ from ncg_cli.options import DEFAULT_BUNDLE, BundleOption, JsonOption
 
 def inspect(bundle: BundleOption = DEFAULT_BUNDLE, as_json: JsonOption = False) -> None:
     """Verify a bundle, and say what it holds."""
+    import json
+
     import msgspec
 
     from ncg_cli.manifest_text import describe
@@ -15,7 +17,7 @@ def inspect(bundle: BundleOption = DEFAULT_BUNDLE, as_json: JsonOption = False) 
 
     opened = Bundle.open(bundle)
     if as_json:
-        typer.echo(msgspec.json.encode(opened.manifest))
+        typer.echo(json.dumps(msgspec.to_builtins(opened.manifest)))  # In ASCII, so no terminal obeys any of it.
     else:
         show(
             [
