@@ -1,10 +1,11 @@
 """The one decoder: any image in, the encoder's pixels out, as a viewer would show them."""
 
+import codecs
 import io
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,12 +13,18 @@ import msgspec
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL.ExifTags import Base as Tag
 
 from ncg_sdk.arrays import Pixels
+from ncg_sdk.colours import eight_bit as eight_bit
+from ncg_sdk.colours import on_white_in_srgb
 from ncg_sdk.errors import ImageError, first_line
 
 pillow_heif.register_heif_opener()
+# Pillow warns, without naming the file, of what is dealt with here. A program's own filters come first.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning, append=True)
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.TiffImagePlugin", append=True)
 
 ImageInput = str | os.PathLike[str] | bytes | Image.Image | NDArray[Any]
 
@@ -25,6 +32,10 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 MAX_BYTES = 128 * 2**20
 MAX_PIXELS = 120_000_000
 MAX_ASPECT_RATIO = 200  # A sliver costs far more to decode than a photo of as many pixels.
+
+_MAX_SCANS_AT_FULL_SIZE = 32  # Encoders write 10, or 18 for CMYK.
+_START_OF_SCAN = b"\xff\xda"
+_USUAL_TILE_PIXELS = 4096 * 4096
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
@@ -83,8 +94,8 @@ def decode(image: ImageInput, preprocessing: Preprocessing) -> Pixels:
         return np.asarray(_render(_open(image, preprocessing), preprocessing))
     except ImageError as error:
         cause = str(error)
-    except UnidentifiedImageError:
-        cause = f"it is not an image in a known format. Use one of {', '.join(FORMATS)}."
+    except MemoryError:
+        cause = "there is not enough memory to decode it. Scale it down."
     except (Image.DecompressionBombError, Image.DecompressionBombWarning):
         cause = "it has too many pixels. Scale it down."
     except Exception as error:  # Decoders raise many types on damaged files.
@@ -109,14 +120,38 @@ def _open(source: bytes | Image.Image | NDArray[Any], preprocessing: Preprocessi
     if not isinstance(source, bytes | bytearray | memoryview):
         image = as_pillow(source)
         check_size(image)
-        return ImageOps.exif_transpose(image)  # A copy: the caller's image stays as it is.
-    if not source:
-        raise ImageError("it is empty. Save or download it again.")
-    image = Image.open(io.BytesIO(source), formats=FORMATS)
+        return _upright(image.copy())  # The caller's image stays as it is.
+    data = bytes(source)
+    try:
+        image = Image.open(io.BytesIO(data), formats=FORMATS)
+    except UnidentifiedImageError:
+        raise ImageError(_why_unidentified(data[:256])) from None
     check_size(image)
+    _check_hidden_work(image, data)
     needed = round(preprocessing.size / preprocessing.crop_fraction)
     image.draft(None, (needed, needed))  # JPEG can skip detail that the resize would drop.
-    ImageOps.exif_transpose(image, in_place=True)
+    return _upright(image)
+
+
+def _why_unidentified(start: bytes) -> str:
+    if not start:
+        return "it is empty. Save or download it again."
+    if start.removeprefix(codecs.BOM_UTF8).lstrip().startswith(b"<"):
+        return "it is not an image but a web page or other markup. Download the picture itself."
+    for format in FORMATS:
+        if (accepts := Image.OPEN[format][1]) and accepts(start):
+            return f"it is damaged (it starts as {format}, but its header cannot be read). Save or download it again."
+    return f"it is not an image in a known format. Use one of {', '.join(FORMATS)}."
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    image.load()
+    try:
+        ImageOps.exif_transpose(image, in_place=True)
+    except MemoryError:
+        raise
+    except Exception:  # Viewers pass over broken EXIF. If its orientation could be read, it has been applied.
+        pass
     return image
 
 
@@ -133,26 +168,20 @@ def check_size(image: Image.Image) -> None:
         )
 
 
+def _check_hidden_work(image: Image.Image, data: bytes) -> None:
+    """A file can cost far more to decode than its width and height suggest."""
+    pixels = image.width * image.height
+    # Each scan of a progressive JPEG passes over every pixel, and need take only a few bytes.
+    if image.info.get("progressive") and data.count(_START_OF_SCAN) * pixels > _MAX_SCANS_AT_FULL_SIZE * MAX_PIXELS:
+        raise ImageError("it has too many progressive scans for so many pixels. Save it as a baseline JPEG.")
+    # A TIFF's tile is inflated whole, however little of it lies within the image.
+    tags = getattr(image, "tag_v2", {})
+    if int(tags.get(Tag.TileWidth, 0)) * int(tags.get(Tag.TileLength, 0)) > max(2 * pixels, _USUAL_TILE_PIXELS):
+        raise ImageError("its tiles have far more pixels than the image. Save it again without tiles.")
+
+
 def _render(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    profile = image.info.get("icc_profile")
-    image = _resize(eight_bit(image), preprocessing)
-    alpha = image.getchannel("A") if image.mode == "RGBA" else None
-    image = _srgb(image, profile)
-    if alpha is not None:
-        image = Image.composite(image, Image.new("RGB", image.size, "white"), alpha)
-    return image
-
-
-def eight_bit(image: Image.Image) -> Image.Image:
-    """In a mode that resizes smoothly: L, RGB, RGBA or CMYK."""
-    if image.mode.startswith(("I", "F")):
-        # Pillow's own conversion clips at 255, which turns 16-bit grey white.
-        values = np.asarray(image, dtype=np.float32)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        return image.convert("RGBA")
-    return image if image.mode in ("L", "RGB", "CMYK") else image.convert("RGB")
+    return on_white_in_srgb(_resize(eight_bit(image), preprocessing), image.info.get("icc_profile"))
 
 
 def kept_box(width: int, height: int, preprocessing: Preprocessing) -> tuple[float, float, float, float]:
@@ -169,19 +198,3 @@ def _resize(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
         box=kept_box(*image.size, preprocessing),
         reducing_gap=3,
     )
-
-
-def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if image.mode == "RGBA":
-        image = image.convert("RGB")
-    if profile:
-        with suppress(ImageCms.PyCMSError):  # Viewers ignore a broken or mismatched profile too.
-            return ImageCms.applyTransform(image, _to_srgb(profile, image.mode)) or image
-    return image.convert("RGB")
-
-
-@lru_cache(maxsize=16)
-def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform:
-    srgb = ImageCms.createProfile("sRGB")
-    # Without its one-pixel cache, a transform can be shared between threads.
-    return ImageCms.buildTransform(io.BytesIO(profile), srgb, mode, "RGB", flags=ImageCms.Flags.NOCACHE)

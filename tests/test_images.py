@@ -1,5 +1,7 @@
 import io
 import struct
+import subprocess
+import sys
 import zlib
 
 import numpy as np
@@ -8,7 +10,7 @@ from PIL import Image, ImageCms
 
 from helpers import paint, shared
 from ncg_sdk import ImageError
-from ncg_sdk.images import Preprocessing, decode
+from ncg_sdk.images import FORMATS, Preprocessing, decode
 
 SMALL = Preprocessing(32, crop_fraction=0.875)
 SCENE = Image.open(io.BytesIO(paint((150, 110, 90)))).convert("RGB")
@@ -82,7 +84,7 @@ def png_claiming(width, height):
     ("content", "cause"),
     [
         (b"", "empty"),
-        (b"<html>Not found</html>", "not an image"),
+        (b"\n<html>Not found</html>", "a web page"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "not an image"),
         (saved(SCENE, "JPEG")[:900], "damaged"),
         (png_claiming(50_000, 50_000), "pixels"),
@@ -111,3 +113,107 @@ def test_real_files_of_every_format():
         assert pixels.std() > 5, path
     upright, *turned = sorted(shared("formats/exif").glob("*.jpg"))
     assert max(difference(path, upright) for path in turned) < 4
+
+
+GREY = SCENE.convert("L")
+LEVELS = np.asarray(GREY)
+
+
+def with_corner(values, corner):
+    values = values.astype(np.float32)
+    values[0, 0] = corner
+    return values
+
+
+@pytest.mark.parametrize(
+    ("values", "tags"),
+    [
+        (LEVELS.astype(">u2") * 257, {}),
+        (65535 - LEVELS.astype(np.uint16) * 257, {262: 0}),
+        (LEVELS.astype(np.int32), {}),
+        (LEVELS.astype(np.int32) * 257, {}),
+        (LEVELS.astype(np.int32) << 23, {}),
+        (with_corner(LEVELS / 255, 1.1), {}),
+        (with_corner(LEVELS / 255, np.nan), {}),
+        (LEVELS.astype(np.float32) * 257, {}),
+    ],
+    ids=["16", "16 inverted", "8 in 32", "16 in 32", "32", "highlight", "nan", "16 in float"],
+)
+def test_deep_grey_of_any_range_looks_the_same(values, tags):
+    assert difference(saved(Image.fromarray(values), "TIFF", tiffinfo=tags), GREY) < 1
+
+
+def test_transparency_in_grey_shows_white():
+    deep = Image.fromarray(np.full((9, 9), 1000, np.uint16))
+    assert (decode(saved(deep, "PNG", transparency=1000), SMALL) == 255).all()
+    assert (decode(saved(deep, "PNG", transparency=999), SMALL) == 4).all()
+    assert (decode(saved(Image.new("LA", (9, 9), (0, 51)), "PNG"), SMALL) == 204).all()
+
+
+@pytest.mark.parametrize("format", ["GIF", "PNG", "WEBP", "TIFF", "AVIF", "HEIF", "MPO"])
+def test_of_several_frames_the_first_is_taken(format):
+    assert difference(saved(SCENE.copy(), format, save_all=True, append_images=[SCENE.point([0] * 768)]), SCENE) < 4
+
+
+def test_broken_exif_does_not_lose_the_photo():
+    assert difference(saved(SCENE, "WEBP", exif=b"Exif\0\0not exif"), SCENE) < 4
+    turned, resolution_as_text = struct.pack("<HHII", 274, 3, 1, 6), struct.pack("<HHI4s", 282, 2, 3, b"72")
+    exif = b"Exif\0\0II*\0\x08\0\0\0\x02\0" + turned + resolution_as_text + bytes(4)
+    sideways = saved(SCENE.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif)
+    assert difference(sideways, SCENE) < 4
+    assert difference(Image.open(io.BytesIO(sideways)), SCENE) < 4
+
+
+@pytest.mark.parametrize("format", FORMATS)
+def test_a_file_cut_short_is_called_damaged(format):
+    whole = saved(SCENE, format)
+    for kept in (40, len(whole) // 2, len(whole) * 9 // 10):
+        with pytest.raises(ImageError, match="it is damaged"):
+            decode(whole[:kept], SMALL)
+
+
+def overwritten(data, marker, offset, patch):
+    start = data.index(marker) + offset
+    return data[:start] + patch + data[start + len(patch) :]
+
+
+def bombs(side):
+    """Small files of each format that ask for `side` squared pixels."""
+    little, big = (struct.pack(f"{order}HH", side, side) for order in "<>")
+    progressive = saved(SCENE, "JPEG", progressive=True)
+    animation = saved(SCENE.copy(), "WEBP", save_all=True, append_images=[GREY])
+    yield png_claiming(side, side)
+    yield overwritten(progressive, b"\xff\xc2", 5, big)
+    yield overwritten(saved(SCENE, "GIF"), b"GIF", 6, little)
+    yield overwritten(saved(SCENE, "BMP"), b"BM", 18, struct.pack("<II", side, side))
+    yield overwritten(animation, b"VP8X", 12, (side - 1).to_bytes(3, "little") * 2)
+    for format in ("AVIF", "HEIF"):
+        yield overwritten(saved(SCENE, format), b"ispe", 8, struct.pack(">II", side, side))
+    for width in (side, 64):  # In the second, only the tile is large.
+        tags = {256: width, 257: width, 258: 8, 259: 8, 262: 1, 322: side, 323: side, 324: 8, 325: 1}
+        entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        yield b"II*\0" + struct.pack("<IH", 8, len(tags)) + entries + bytes(4)
+    last_scan = progressive[progressive.rindex(b"\xff\xda") : -2]
+    yield overwritten(progressive[:-2], b"\xff\xc2", 5, struct.pack(">HH", 8000, 8000)) + last_scan * 100 + b"\xff\xd9"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Needs a memory cap.")
+def test_a_pixel_bomb_of_any_format_is_refused_under_a_memory_cap(tmp_path):
+    files = [*bombs(12_000), *bombs(16_000), png_claiming(10_900, 10_900)]
+    for number, content in enumerate(files):
+        (tmp_path / str(number)).write_bytes(content)
+    program = f"""
+import resource, psutil, PIL.Image
+from ncg_sdk.images import ImageError, Preprocessing, decode
+PIL.Image.init()
+resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 2**26] * 2)
+for number in range({len(files)}):
+    try: decode(str(number), Preprocessing(32))
+    except ImageError as error: print(error)
+"""
+    run = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    *refusals, within_limits = run.stdout.splitlines()
+    # Pillow reserves a WebP's canvas before it tells the size, and reports failure without a cause.
+    assert [line for line in refusals if "pixels" not in line and "decoder object" not in line] == []
+    assert (len(refusals), run.stderr) == (len(files) - 1, "")
+    assert "not enough memory" in within_limits
