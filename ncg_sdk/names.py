@@ -11,13 +11,26 @@ from ncg_sdk.errors import ConceptError
 if TYPE_CHECKING:
     from ncg_sdk.graph import Concept
 
-_SEPARATORS = re.compile(r"[\s_-]+")
+# At either end, a hyphen is a sign: -1 is not 1, nor is the grade A- an A.
+_SEPARATORS = re.compile(r"(?<=[^\s_-])[\s_-]+(?=[^\s_-])")
+# Padding, soft hyphens, zero-width spaces, direction marks and byte-order marks, which copying brings along.
+_INVISIBLE = re.compile("[\0\xad\u200b\u200e\u200f\u2060\ufeff]")
+_NEEDLESS_ENDING = re.compile(r"(?<=.)\.\Z|(?<=[0-9])\.0\Z")
+# What spreadsheets, databases and data frames write for an empty cell.
+_NO_VALUE = ("#N/A", "N/A", "n/a", "NULL", "NaN", "\\N")
 _WNID = re.compile(r"n[0-9]{8}(?![0-9A-Za-z])")
 
 
 def normalise(name: str) -> str:
     """One spelling for every case, Unicode form and choice of spaces, hyphens and underscores."""
-    return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", name).casefold()).strip()
+    folded = unicodedata.normalize("NFKC", _INVISIBLE.sub("", name)).casefold()
+    return _SEPARATORS.sub(" ", folded).strip().strip(" _")
+
+
+def cell_name(cell: str) -> str:
+    """The name in a table's cell, on one line and as it looks. It is empty if the cell stands for no value."""
+    name = " ".join(_INVISIBLE.sub("", cell).split())
+    return "" if name in _NO_VALUE else name
 
 
 def listing(items: Sequence[str], most: int = 8) -> str:
@@ -32,7 +45,7 @@ def leading_wnid(name: str) -> str | None:
 
 
 class Spellings:
-    """Holds each name in a typed file to the way it was first spelt there."""
+    """Holds each name in a typed file to the way it was first spelt there. "Apple." is "apple", and 12.0 is 12."""
 
     def __init__(self) -> None:
         self._by_normal_form: dict[str, str] = {}
@@ -40,7 +53,8 @@ class Spellings:
 
     def first(self, name: str) -> str:
         if name not in self._by_spelling:
-            self._by_spelling[name] = self._by_normal_form.setdefault(normalise(name) or name, name)
+            normal_form = _NEEDLESS_ENDING.sub("", normalise(name)) or name
+            self._by_spelling[name] = self._by_normal_form.setdefault(normal_form, name)
         return self._by_spelling[name]
 
     def respelt(self) -> list[str]:

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from ncg_sdk.errors import DataError
 from ncg_sdk.graph import Graph
-from ncg_training.datasets import Split, label_indices, read_dataset
+from ncg_training.datasets import Split, label_indices, read_dataset, read_splits
 from ncg_training.progress import Progress
 
 MANIFEST = "path,label,split,group\ncats/1.jpg,cat,train,a\n2.jpg,dog,train,a\n3.jpg,cat,val,b\n"
@@ -95,6 +95,23 @@ def test_splits_are_not_concepts(tmp_path, wrapper):
     assert dataset.places == [("cat",)]
 
 
+@pytest.mark.parametrize("names", [("training_set", "dev", "test_set"), ("train2017", "val2017", "Test Images")])
+def test_splits_are_known_by_their_usual_names(tmp_path, names):
+    touch(tmp_path, *(f"{name}/cat/1.jpg" for name in names))
+    dataset = read_dataset(tmp_path)
+    assert [split.paths for split in (dataset.train, dataset.val, dataset.test)] == [
+        [tmp_path / name / "cat/1.jpg"] for name in names
+    ]
+
+
+def test_held_out_splits_can_be_read_without_a_training_split(tmp_path):
+    touch(tmp_path, "val/cat/1.jpg", "test/dog/2.jpg")
+    (tmp_path / "a.csv").write_text("path,label,split\nval/cat/1.jpg,cat,val\ntest/dog/2.jpg,dog,test")
+    for source in (tmp_path, tmp_path / "a.csv"):
+        dataset = read_splits(source)
+        assert (dataset.train.labels, dataset.val.labels, dataset.test.labels) == ([], ["cat"], ["dog"])
+
+
 def test_a_train_among_vehicles_is_a_label(tmp_path):
     touch(tmp_path, "train/1.jpg", "bus/1.jpg")
     assert read_dataset(tmp_path).train.labels == ["bus", "train"]
@@ -104,7 +121,7 @@ def test_a_train_among_vehicles_is_a_label(tmp_path):
     ("files", "message"),
     [
         (["1.jpg"], "no labelled images"),
-        (["val/cat/1.jpg", "test/cat/1.jpg"], "no train folder"),
+        (["val/cat/1.jpg", "test/cat/1.jpg"], "no train split"),
         (["train/cat/1.jpg", "val/cat/1.jpg", "valid/cat/1.jpg"], "are the val split"),
     ],
 )
@@ -133,9 +150,22 @@ def test_rows_without_a_group_are_not_one_group(tmp_path):
     assert len(set(manifest(tmp_path, "path,label,group\n1.jpg,cat,\n2.jpg,cat,").train.groups)) == 2
 
 
-def test_an_unlabelled_row_is_reported(tmp_path):
+@pytest.mark.parametrize(
+    ("typed", "read"),
+    [
+        (["red fox", "Red_Fox.", "red\u200b  fox\0", "red\xa0fox"], ["red fox"] * 4),
+        (["7", "7.0", "7.05"], ["7", "7", "7.05"]),
+        (["1", "-1", "A", "A-", "A+", "-", "."], ["1", "-1", "A", "A-", "A+", "-", "."]),
+    ],
+)
+def test_spellings_are_merged_only_where_they_mean_the_same(tmp_path, typed, read):
+    assert manifest(tmp_path, "path,label\n" + "".join(f"1.jpg,{label}\n" for label in typed)).train.labels == read
+
+
+@pytest.mark.parametrize("nothing", ["", "#N/A", "NULL"])
+def test_an_unlabelled_row_is_reported(tmp_path, nothing):
     notes = Notes()
-    assert manifest(tmp_path, "path,label\n1.jpg,\n2.jpg,cat", notes).train.labels == ["cat"]
+    assert manifest(tmp_path, f"path,label\n1.jpg,{nothing}\n2.jpg,cat", notes).train.labels == ["cat"]
     assert "line 2" in notes[0]
 
 

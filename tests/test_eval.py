@@ -19,6 +19,7 @@ from ncg_training.evaluation.questioning import question_curve
 from ncg_training.evaluation.report import Mistakes
 from ncg_training.evaluation.verdicts import Verdicts
 from ncg_training.examples import Examples
+from ncg_training.recalibration import calibrate
 from strategies import agreeing_labels, dags
 
 
@@ -127,7 +128,7 @@ def test_mistakes_are_counted_by_the_nearest_shared_concept():
 
 
 def test_images_that_training_encoded_are_not_encoded_again(colour_bundle, colour_data, monkeypatch):
-    monkeypatch.delattr(features, "fp32_encoder")
+    monkeypatch.delattr(features, "exact_encoder")
     assert evaluate(colour_bundle, colour_data).images == 72
 
 
@@ -149,6 +150,16 @@ def test_the_command_measures_the_test_split(colour_bundle, tmp_path):
     for words in ("12 images of the test split", "fp32", "91.7%", "noisy as unsure", "AUROC"):
         assert words in shown
     assert "Mistakes (1)" in (tmp_path / "curves.svg").read_text()
+
+
+def test_a_root_without_a_training_split_is_measured_and_calibrated_on(colour_bundle, tmp_path):
+    paint_folders(tmp_path / "data/test", each=1, first_seed=200)
+    with pytest.raises(NcgError, match="only a test split"):
+        calibrate(colour_bundle, tmp_path / "data", tmp_path / "new")
+    paint_folders(tmp_path / "data/val", each=4, first_seed=100)
+    report = evaluate(colour_bundle, tmp_path / "data")
+    assert (report.split, report.images) == ("test", 6)
+    assert calibrate(colour_bundle, tmp_path / "data", tmp_path / "new").recalibration.images == 24
 
 
 def test_what_cannot_be_done_is_refused_before_the_work(colour_bundle):

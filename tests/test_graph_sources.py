@@ -57,7 +57,10 @@ def folders(root, *places):
         ("a.CSV", "\ufeffOur shop;;\r\n;;\r\n" + RANKS.replace(",", " ; ").replace("\n", "\r\n\r\n")),
         ("a.csv", "Stock, as of May\n" + RANKS.replace("Fruit,Kiwi", "FRUIT,Kiwi")),
         ("a.tsv", RANKS.replace(",", "\t")),
+        ("a.csv", RANKS.replace("Kiwi,", "Kiwi,N/A").replace("Apple,Fuji", "Apple.,Fuji")),
+        ("a.csv", RANKS.replace("Variety", "Variety,Notes").replace("Gala", "Gala,sweet")),
         ("a.csv", EDGES),
+        ("a.csv", EDGES.replace("Fruit,Kiwi", "\ufeffFruit.,Kiwi") + "NULL,Veg\n"),
         ("a.csv", "sep=;\n" + EDGES.replace(",", ";").replace("parent;child", "Parent;CHILD") + "Veg;Leek\n"),
         ("a.csv", EDGES.replace("parent,child", "broader,narrower")),
         (
@@ -104,6 +107,7 @@ def test_nested_folders_are_the_taxonomy(tmp_path):
         ("a.txt", "cat\n dog", r"Line 2 .*\(dog\)"),
         ("a.txt", "Fruit\n  Kiwi\n  kiwi", "Lines 2 and 3 .* kiwi"),
         ("a.txt", "\n", "is empty"),
+        ("a.json", '{\r\n"notice": "é",\r\n"labels": ["a",],\r\n"concepts": []}', "trailing comma.* on line 3"),
     ],
 )
 def test_a_faulty_file_gets_a_message_that_names_the_cause(tmp_path, name, text, message):
@@ -128,8 +132,9 @@ def test_columns_are_chosen_by_name(tmp_path):
         build_graph(file, Options(columns=["size"]))
 
 
-def test_a_table_of_ids_keeps_the_names(tmp_path):
-    graph = build_graph(written(tmp_path / "a.csv", "id,name,parent_id\n1,Apple,\n2,Gala,1"))
+@pytest.mark.parametrize("rows", ["1,Apple,\n2,Gala,1", "2,Gala,1.0\n1,Apple,NaN"], ids=["typed", "from pandas"])
+def test_a_table_of_ids_keeps_the_names(tmp_path, rows):
+    graph = build_graph(written(tmp_path / "a.csv", f"id,name,parent_id\n{rows}"))
     assert [(c.id, c.name, c.parents) for c in graph.concepts] == [("1", "Apple", ()), ("2", "Gala", ("1",))]
 
 

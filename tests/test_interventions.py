@@ -1,5 +1,5 @@
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ncg_sdk import ConceptError, ConflictError, Graph, InterventionError
@@ -26,6 +26,20 @@ def test_any_text_gives_values_in_range_or_our_error(texts):
         assert all(0 <= value <= 1 for value in parse_do(texts).values())
     except InterventionError as error:
         assert "\n" not in str(error)
+
+
+BIRD = Graph.load("bird")
+NAMES = st.sampled_from(["grouse", "Black_Grouse", "parrot", "n01795545"]) | st.text(st.characters(), max_size=4)
+VALUES = st.sampled_from(["0", "1", "yes"]) | st.floats().map(str) | st.text(st.characters(), max_size=3)
+
+
+@settings(max_examples=200)
+@given(st.lists(st.tuples(NAMES, VALUES).map("=".join), max_size=3))
+def test_any_statements_are_resolved_or_get_our_error(texts):
+    try:
+        assert agreeing_labels(BIRD, resolve(BIRD, parse_do(texts)))
+    except InterventionError as error:
+        assert str(error).endswith((".", "?"))
 
 
 @pytest.mark.parametrize("do", [["grouse"], "grouse=1", {1: 1}, {"grouse": "1"}, {"grouse": None}, {"grouse": 10**400}])

@@ -17,7 +17,7 @@ from ncg_sdk.sessions import Device, require
 from ncg_training import export
 from ncg_training.bundled import BundledEncoder, load_reasoner
 from ncg_training.calibration import cool, honest_temperature
-from ncg_training.datasets import Dataset, Split, read_dataset
+from ncg_training.datasets import Dataset, Split, read_splits
 from ncg_training.encoded import encode_split
 from ncg_training.examples import Examples
 from ncg_training.familiarity import clues, fit_familiarity, ranked_against
@@ -47,7 +47,7 @@ def calibrate(
     require(device)
     source = Bundle.open(bundle)
     with publishing(Path(output or bundle)) as folder:
-        split = _unseen_split(read_dataset(Path(data), progress), source.manifest, Path(data))
+        split = _unseen_split(read_splits(Path(data), progress), source.manifest, Path(data))
         encoded = encode_split(split, source.graph, BundledEncoder(source), device, progress)
         if encoded.examples.fingerprint() == source.manifest.data.fingerprint:
             raise DataError(f"The bundle was fitted to the images in {data}, {_OVERCONFIDENT}")
@@ -77,6 +77,8 @@ def _unseen_split(dataset: Dataset, manifest: Manifest, source: Path) -> Split:
     """Never the test split, which would then measure nothing; nor a training split that the bundle may know."""
     if dataset.val:
         return dataset.val
+    if not dataset.train.paths:
+        raise DataError(f"{source} has only a test split, which is kept for measuring. Name part of it val.")
     if dataset.test and manifest.data.images:
         raise DataError(f"{source} has no val split, only images to fit to, {_OVERCONFIDENT}")
     return dataset.train

@@ -32,11 +32,19 @@ def make_folds(examples: Examples, groups: Sequence[str] | None, rng: np.random.
     fold_of = _by_name(groups, parts, rng) if groups and named else _by_likeness(examples, parts, rng)
     folds: list[Fold] = []
     for fold in range(FOLDS):
+        if _held_out(folds) >= ENOUGH_HELD_OUT:
+            break
         train, held_out = examples[fold_of != fold], examples[fold_of == fold]
-        held_out = held_out[np.isin(held_out.labels, train.labels)]
-        if len(held_out) and _held_out(folds) < ENOUGH_HELD_OUT:
+        held_out = without_copies(held_out[np.isin(held_out.labels, train.labels)], train)
+        if len(held_out):
             folds.append(Fold(train, held_out.at_most(MOST_HELD_OUT, rng)))
     return folds if _held_out(folds) >= FEWEST_HELD_OUT else []
+
+
+def without_copies(held_out: Examples, train: Examples) -> Examples:
+    """Leaves out each image that is also trained on, under whatever name, label or group. Copies share features."""
+    trained = {hash(train.matrix[row].tobytes()) for row in train.rows}
+    return held_out[np.array([hash(held_out.matrix[row].tobytes()) not in trained for row in held_out.rows], bool)]
 
 
 def _held_out(folds: list[Fold]) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 from ncg_sdk.errors import DataError
 from ncg_sdk.folders import entries, is_bundle, is_folder
 from ncg_sdk.names import listing, normalise
-from ncg_training.datasets.dataset import SPLIT_NAMES, Dataset, Place, Split
+from ncg_training.datasets.dataset import Dataset, Place, Split, split_named
 from ncg_training.datasets.walk import Tree, walk
 from ncg_training.progress import Progress
 
@@ -15,9 +15,8 @@ def read_folders(root: Path, progress: Progress) -> Dataset:
     trees = {split: walk(folder) for split, folder in _split_folders(root, progress).items()}
     for tree in trees.values():
         _report_left_out(tree, root, progress)
-    train = trees["train"]
-    splits = {name: _split(tree) for name, tree in trees.items()}
-    held_out = {name: split for name, split in splits.items() if split.paths}
+    train = trees.get("train", Tree())
+    held_out = {name: _split(tree) for name, tree in trees.items() if name != "train" and any(tree.images.values())}
 
     # A label may sit elsewhere in another split. The first split that has it says where it belongs.
     places: list[Place] = []
@@ -30,7 +29,7 @@ def read_folders(root: Path, progress: Progress) -> Dataset:
 
     folders_named = Counter(place[-1] for place in train.images)
     namesakes = [place for place in train.images if folders_named[place[-1]] > 1]
-    return Dataset(splits["train"], held_out.get("val"), held_out.get("test"), places, namesakes)
+    return Dataset(_split(train), held_out.get("val"), held_out.get("test"), places, namesakes)
 
 
 def _split_folders(root: Path, progress: Progress) -> dict[str, Path]:
@@ -42,12 +41,10 @@ def _split_folders(root: Path, progress: Progress) -> dict[str, Path]:
         return {"train": root}
     splits: dict[str, Path] = {}
     for folder in folders:
-        if (split := SPLIT_NAMES.get(normalise(folder.name))) is None:
+        if (split := split_named(folder.name)) is None:
             progress.note(f"Left out {folder}: it lies beside the splits, and is not one of them.")
         elif splits.setdefault(split, folder) != folder:
             raise DataError(f"Both {splits[split]} and {folder} are the {split} split. Keep one.")
-    if "train" not in splits:
-        raise DataError(f"{root} has no train folder. Add one to train, or give {next(iter(splits.values()))} itself.")
     return {split: splits[split] for split in ("train", "val", "test") if split in splits}
 
 
@@ -57,7 +54,7 @@ def _subfolders(folder: Path) -> list[Path]:
 
 
 def _are_splits(folders: list[Path]) -> bool:
-    count = sum(normalise(folder.name) in SPLIT_NAMES for folder in folders)
+    count = sum(split_named(folder.name) is not None for folder in folders)
     return count > 1 or count == len(folders) == 1
 
 

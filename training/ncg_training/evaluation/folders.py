@@ -7,9 +7,10 @@ import msgspec
 
 from ncg_sdk.bundle import Bundle
 from ncg_sdk.errors import DataError, DeviceError
+from ncg_sdk.folders import may_be_image, walk
 from ncg_sdk.sessions import Device, require
 from ncg_training.bundled import BundledEncoder
-from ncg_training.datasets import Dataset, Split, read_dataset
+from ncg_training.datasets import Dataset, Split, read_splits
 from ncg_training.encoded import encode_split
 from ncg_training.evaluation.measuring import measure
 from ncg_training.evaluation.report import Report
@@ -32,7 +33,7 @@ def evaluate(
         raise DeviceError("The int8 encoder runs only on a CPU. Drop --device cuda, or use --precision fp32.")
     opened = Bundle.open(bundle)
     encoder = BundledEncoder(opened, precision)
-    name, split = _held_out(read_dataset(Path(data), progress))
+    name, split = _held_out(read_splits(Path(data), progress))
     others = None if outside is None else _unlabelled(Path(outside), encoder, device, progress)
     encoded = encode_split(split, opened.graph, encoder, device, progress, encoder.variant)
     report = measure(opened, encoded.examples, others, seed, progress)
@@ -45,7 +46,8 @@ def _held_out(dataset: Dataset) -> tuple[str | None, Split]:
 
 
 def _unlabelled(folder: Path, encoder: BundledEncoder, device: Device, progress: Progress) -> Halves:
-    paths = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
+    found = walk(folder, lambda reason, path: None) if folder.is_dir() else ()
+    paths = [inner.path / name for inner in found for name in inner.files if may_be_image(name)]
     extraction = extract_features(paths, encoder, device, progress, encoder.variant)
     if not len(extraction.features):
         raise DataError(f"{folder} is not a folder with a readable image. Put photos of other things in it.")

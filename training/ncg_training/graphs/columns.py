@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ncg_sdk.errors import GraphError
-from ncg_sdk.names import normalise
+from ncg_sdk.names import Spellings, cell_name
 from ncg_sdk.tables import Table
 
 PARENT = ("parent", "parent name", "parent id", "parent class", "parent category")
@@ -22,6 +22,7 @@ CHILD = (
     "id",
 )
 
+_REMARKS = ("remark", "remarks", "note", "notes", "comment", "comments", "description")
 _NUMBER_OR_FILE = re.compile(r"[-+.,\s0-9]+|.*[/\\].*\.\w{2,4}|https?://.*")
 
 
@@ -42,17 +43,20 @@ def edge_columns(table: Table) -> list[int] | None:
     children = [column for name in CHILD if (column := table.find(name)) is not None]
     if parent is None or not children:
         return None
-    parents = set(table.column(parent)) - {""}
-    return [parent, max(children, key=lambda column: len(parents.intersection(table.column(column))))]
+    spellings = Spellings()
+    parents = set(_names_in(table, parent, spellings)) - {""}
+    return [parent, max(children, key=lambda column: len(parents.intersection(_names_in(table, column, spellings))))]
 
 
 def rank_columns(table: Table) -> list[int]:
     """The columns of names, general first, provided that they plainly nest from left to right or back."""
-    columns = [column for column in range(len(table.header)) if _holds_names(table.column(column))]
+    remarks = {table.find(heading) for heading in _REMARKS}
+    columns = [c for c in range(len(table.header)) if c not in remarks and _holds_names(table.column(c))]
     if repeated := [table.header[c] for c in columns if table.header[c] and table.header[c] in table.column(c)]:
         raise GraphError(f"{table.path} seems to start with data ({repeated[0][:40]}). Add a row of column names.")
+    spellings = Spellings()
     for order in (columns, columns[::-1]):
-        cells = [[normalise(cell) for cell in table.column(column)] for column in order]
+        cells = [_names_in(table, column, spellings) for column in order]
         if order and all(_decides(fine, coarse) and not _decides(coarse, fine) for coarse, fine in pairwise(cells)):
             return order
     raise GraphError(
@@ -60,6 +64,10 @@ def rank_columns(table: Table) -> list[int]:
         "Name them, general first, with `ncg graph build FILE --column NAME --column NAME "
         "--output graph.json`, and use graph.json."
     )
+
+
+def _names_in(table: Table, column: int, spellings: Spellings) -> list[str]:
+    return [spellings.first(cell_name(cell)) for cell in table.column(column)]
 
 
 def _holds_names(cells: list[str]) -> bool:

@@ -1,11 +1,12 @@
 """A CSV of parents and children, or with a column for each rank."""
 
 from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import Concept, Graph
-from ncg_sdk.names import Spellings, listing
+from ncg_sdk.names import Spellings, cell_name, listing
 from ncg_sdk.tables import Table, read_table
 from ncg_training.datasets.dataset import Place
 from ncg_training.graphs.columns import CHILD, PARENT, edge_columns, named_columns, rank_columns
@@ -23,20 +24,23 @@ def from_table(file: Path, options: Options, progress: Progress) -> Graph:
         if len(columns) == 1 and table.find(*CHILD) != columns[0]:
             raise GraphError(f"{file} has one column of names. Head it `label`, or choose it with --column.")
         progress.note(f"Took the taxonomy from the columns {' > '.join(repr(table.header[c]) for c in columns)}.")
-    rows = _rows(table, columns, progress)
+    names = _names(table, columns[1]) if columns == edges else {}
+    rows = _rows(table, columns, names, progress)
     if len(columns) == 1:
         return from_names([name for (name,) in rows], options, progress)
     if len(columns) > 2:
         return from_places([tuple(filter(None, row)) for row in rows], progress)
     if columns == edges and (loops := [child for parent, child in rows if parent == child]):
         raise GraphError(f"The graph has a cycle: {loops[0]} is its own parent. Leave a top's parent empty.")
-    return _from_edges(rows, _names(table, columns[1]) if columns == edges else {})
+    return _from_edges(rows, names)
 
 
-def _rows(table: Table, columns: list[int], progress: Progress) -> list[Place]:
-    """The distinct rows, cut down to these columns."""
+def _rows(table: Table, columns: list[int], ids: Iterable[str], progress: Progress) -> list[Place]:
+    """The distinct rows, cut down to these columns. `ids` keep their spelling wherever they are referred to."""
     spellings = Spellings()
-    rows = {line: tuple(spellings.first(" ".join(row[c].split())) for c in columns) for line, row in table.rows.items()}
+    for id in ids:
+        spellings.first(id)
+    rows = {line: tuple(spellings.first(cell_name(row[c])) for c in columns) for line, row in table.rows.items()}
     counts = Counter(row for row in rows.values() if any(row))
     if not counts:
         raise GraphError(f"The chosen columns of {table.path} are empty. Its columns are {table.describe()}.")
@@ -60,7 +64,7 @@ def _names(table: Table, ids: int) -> dict[str, str]:
     names = table.find("name", "child name", "class name")
     if names is None or names == ids:
         return {}
-    return {row[ids]: row[names] for row in table.rows.values()}
+    return {cell_name(row[ids]): cell_name(row[names]) for row in table.rows.values()}
 
 
 def _from_edges(rows: list[Place], names: dict[str, str]) -> Graph:
