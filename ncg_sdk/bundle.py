@@ -45,7 +45,7 @@ class Bundle:
     """A folder whose files match its manifest and agree with each other.
 
     Anyone can recompute the hashes, so content is checked too: whatever loads one of its ONNX files reads only
-    the bundle's own weights, and meets only standard operators.
+    the bundle's own weights, and meets only operators that compute.
     """
 
     path: Path

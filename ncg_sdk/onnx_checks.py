@@ -1,4 +1,4 @@
-"""What a bundle's ONNX files may hold: standard operators, the bundle's own weights, and the promised shapes."""
+"""What a bundle's ONNX files may hold: operators that only compute, the bundle's own weights, and the promised shapes."""
 
 from collections.abc import Container
 from pathlib import Path
@@ -8,10 +8,15 @@ from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import Manifest
 from ncg_sdk.onnx_outline import Outline, Port, read_outline
 
-# Other domains hold operators that load libraries or compiled code.
 _STANDARD_DOMAINS = ("", "ai.onnx")
-# It loads a locale, which can be named by a path.
-_READS_FILES = ("StringNormalizer",)
+_OPENS_A_PATH = "StringNormalizer"  # To load a locale.
+# onnxruntime's own domain also has operators that load compiled code, so its arithmetic is allowed by name.
+_ONNXRUNTIME_DOMAIN = "com.microsoft"
+_ONNXRUNTIME_ARITHMETIC = {
+    *("DynamicQuantizeMatMul", "MatMulIntegerToFloat", "MatMulNBits", "FusedMatMul", "QGemm"),
+    *("Attention", "MultiHeadAttention", "QAttention", "SkipLayerNormalization"),
+    *("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "QuantizeLinear", "DequantizeLinear"),
+}
 _PLACE_IN_FILE = ("offset", "length", "checksum")
 
 
@@ -48,11 +53,17 @@ def check_model(path: Path, files: Container[str], signature: Signature) -> None
 
 def _check_self_contained(outline: Outline, files: Container[str]) -> None:
     for domain, name in sorted(outline.operators):
-        if domain not in _STANDARD_DOMAINS or name in _READS_FILES:
+        if not _only_computes(domain, name):
             raise ValueError(f"a bundle may not use the operator {f'{domain}.{name}'.lstrip('.')!r}")
     for key, value in sorted(outline.external_data):
         if key not in _PLACE_IN_FILE and (key != "location" or value not in files):
             raise ValueError(f"it looks for weights outside the manifest's files, at the {key} {value!r}")
+
+
+def _only_computes(domain: str, name: str) -> bool:
+    if domain == _ONNXRUNTIME_DOMAIN:
+        return name in _ONNXRUNTIME_ARITHMETIC
+    return domain in _STANDARD_DOMAINS and name != _OPENS_A_PATH
 
 
 def _check_ports(kind: str, found: dict[str, Port], expected: dict[str, Port]) -> None:

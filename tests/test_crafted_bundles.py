@@ -108,9 +108,23 @@ def test_no_node_anywhere_may_call_custom_code(bundle):
         assert "may not use the operator 'com.microsoft.EPContext'" in refusal(bundle)
 
 
-def test_the_standard_operator_that_opens_a_path_is_refused(bundle):
-    node = helper.make_node("StringNormalizer", ["x"], ["y"], locale=str(bundle.parent))
-    assert "'StringNormalizer'" in refusal(edit_model(bundle, "model.onnx", lambda m: m.graph.node.append(node)))
+def test_operators_are_allowed_by_what_they_do(bundle):
+    def with_node(domain, name):
+        shutil.copy(ORIGINAL / "model.onnx", bundle)
+        return edit_model(bundle, "model.onnx", lambda model: model.graph.node.add(domain=domain, op_type=name))
+
+    assert Bundle.open(with_node("com.microsoft", "DynamicQuantizeMatMul"))
+    for domain, name in [("", "StringNormalizer"), ("ai.onnx.contrib", "Add"), ("org.pytorch.aten", "ATen")]:
+        assert f"{name}')" in refusal(with_node(domain, name))
+
+
+def test_a_model_cannot_set_onnxruntimes_options(bundle, monkeypatch):
+    monkeypatch.setenv("ORT_LOAD_CONFIG_FROM_MODEL", "1")
+    monkeypatch.chdir(bundle.parent)
+    options = json.dumps({"session_options": {"enable_profiling": 1}})
+    edit_model(bundle, "encoder.onnx", lambda model: model.metadata_props.add(key="ort_config", value=options))
+    ncg_sdk.load(bundle, "cpu").close()
+    assert list(bundle.parent.iterdir()) == [bundle]
 
 
 @pytest.mark.parametrize("name", MODELS)
