@@ -32,6 +32,7 @@ from ncg_sdk.errors import (
 if TYPE_CHECKING:
     from ncg_sdk.classifier import Classifier
     from ncg_sdk.dialogue import Dialogue
+    from ncg_sdk.effects_average import AverageEffects, average_effects
     from ncg_sdk.graph import Concept, Graph
     from ncg_sdk.model import Model, load
     from ncg_sdk.options import Options
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "classifier": ["Classifier"],
     "dialogue": ["Dialogue"],
+    "effects_average": ["AverageEffects", "average_effects"],
     "graph": ["Concept", "Graph"],
     "model": ["Model", "load"],
     "options": ["Options"],
@@ -78,6 +80,7 @@ _LAZY = {
 __all__ = [
     "AccessError",
     "AsyncClient",
+    "AverageEffects",
     "BackedOff",
     "BundleError",
     "BusyError",
@@ -108,6 +111,7 @@ __all__ = [
     "Step",
     "Tls",
     "UnavailableError",
+    "average_effects",
     "connect",
     "connect_async",
     "load",

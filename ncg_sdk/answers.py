@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ncg_sdk.arrays import Flags, Floats
+from ncg_sdk.arrays import Floats, Indices
 from ncg_sdk.backing_off import back_off
 from ncg_sdk.beliefs import Beliefs, Taxonomy
 from ncg_sdk.bundle import Bundle
@@ -33,7 +33,7 @@ class Answer:
         return self._likeliest(self.options.top)
 
     def labels_before(self) -> tuple[Label, ...]:
-        return self.beliefs_before.likeliest(np.flatnonzero(self._allowed({})), self.options.top)
+        return self.beliefs_before.likeliest(self._allowed({}), self.options.top)
 
     def questions(self) -> tuple[Question, ...]:
         if not self.options.questions:
@@ -55,13 +55,12 @@ class Answer:
         graph, (best, *others) = self.bundle.graph, self._likeliest(2)
         node = graph.index[best.id] if node is None else node
         trials, experiment = Trials(graph, reasoner, features, self.statements), Experiment(graph, [node])
-        allowed = self._allowed(hard(self.statements))
         return Effects(
             id=graph.concepts[node].id,
             name=graph.concepts[node].name,
             score=score_of(float(self.after.logits[node])),
             concepts=experiment.ranked(experiment.measure(trials)).get(node, ()),
-            runner_up=counterfactual(trials, allowed, self.after.probabilities, others[0]) if others else None,
+            runner_up=counterfactual(trials, self.after.probabilities, others[0]) if others else None,
         )
 
     def trace(self) -> tuple[Step, ...]:
@@ -85,16 +84,16 @@ class Answer:
         )
 
     def _likeliest(self, most: int) -> tuple[Label, ...]:
-        return self.beliefs.likeliest(np.flatnonzero(self._allowed(hard(self.statements))), most)
+        return self.beliefs.likeliest(self._allowed(hard(self.statements)), most)
 
     def _support(self, certain: Statements) -> float:
         return float(self.before.probabilities[self._allowed(certain)].sum())
 
-    def _allowed(self, certain: Statements) -> Flags:
+    def _allowed(self, certain: Statements) -> Indices:
         allowed = np.ones(len(self.bundle.graph.labels), dtype=bool)
         for node, value in certain.items():
             allowed[excluded_labels(self.bundle.graph, node, value)] = False
-        return allowed
+        return np.flatnonzero(allowed)
 
     def _step(self, node: int) -> Step:
         concept, before = self.bundle.graph.concepts[node], self._state(self.before, self.beliefs_before, node)

@@ -39,6 +39,10 @@ class Experiment:
             logits[value, pairs] = outcome.logits[self._labels[pairs]]
         return np.vstack([np.exp(-np.logaddexp(0, -logits)), logits[1] - logits[0]])
 
+    def zeros(self) -> Doubles:
+        """The start of a sum of measurements."""
+        return np.zeros((3, len(self._causes)))
+
     def ranked(self, measured: Doubles) -> dict[int, tuple[Effect, ...]]:
         """The effects on each label that has an ancestor: the strongest first, and of equals the most specific."""
         if_false, if_true, on_logit = measured

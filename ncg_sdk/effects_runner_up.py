@@ -1,8 +1,6 @@
 """What it would take for the runner-up to be the answer, as fields and as a sentence."""
 
-import numpy as np
-
-from ncg_sdk.arrays import Flags, Floats
+from ncg_sdk.arrays import Floats
 from ncg_sdk.effects_search import Found, GaveUp, Search
 from ncg_sdk.effects_trials import Trials
 from ncg_sdk.graph import Graph
@@ -12,11 +10,11 @@ from ncg_sdk.prediction import Counterfactual, Label
 from ncg_sdk.text import percent
 
 
-def counterfactual(trials: Trials, allowed: Flags, probabilities: Floats, runner_up: Label) -> Counterfactual:
+def counterfactual(trials: Trials, probabilities: Floats, runner_up: Label) -> Counterfactual:
     graph = trials.graph
-    result = Search(trials, allowed, graph.labels.index(runner_up.id)).run(probabilities)
+    result = Search(trials, probabilities, graph.labels.index(runner_up.id)).run()
     if isinstance(result, Found):
-        return _found(graph, result, int(np.argmax(probabilities)), runner_up)
+        return _found(graph, result, int(probabilities.argmax()), runner_up)
     priors = "the other priors" if hard(trials.given) else "priors"
     if isinstance(result, GaveUp):
         reason = (

@@ -1,27 +1,28 @@
-"""The fewest priors to set true or false so that a given label becomes the answer.
+"""The fewest priors to set true or false so that a given label, the goal, becomes the answer.
 
-A statement that disagrees with the goal would rule it out, so each prior has one usable value, and only the set is
-to be chosen. Sets are tried in order of size. Two facts keep them few without losing a smallest one:
+A statement that disagrees with the goal would rule it out, so each prior has one usable value, and only the set is to
+be chosen. The search finds the smallest sets that put the goal ahead of a few rivals, at first only the present
+answer. No smaller set can put it ahead of every label, so any of these that does is a solution. If none does, the
+labels that led join the rivals. Two facts keep the sets few without losing a smallest one:
 
-- While a rival is ahead of the goal, only a prior that bears on one of the two can help.
+- While a rival is ahead, only a prior that rules it out, or that moves its score or the goal's, can help.
 - A statement that is idle in a set is idle in every larger set, and a smallest set has no idle statement.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
-from ncg_sdk.arrays import Flags, Floats
+from ncg_sdk.arrays import Floats
 from ncg_sdk.effects_trials import Trials
 from ncg_sdk.graph import Graph
-from ncg_sdk.interventions import Statements, excluded_labels, hard
+from ncg_sdk.interventions import Statements, hard
 
 # The problem is as hard as set cover, and a server runs it for any caller, so the work has a limit.
 MOST_TRIALS = 1024
-_MOST_TRIALS_TIMES_SIZE = 1_000_000
-_SETS_PER_TRIAL = 8  # Checking a set for idle statements is far cheaper than trying it, but not free.
+_FEWEST_TRIALS = 64
+_TRIALS_TIMES_GRAPH_SIZE = 1_000_000
+_SETS_PER_TRIAL = 16  # Checking a set for idle statements is far cheaper than trying it, but not free.
 
 Priors = frozenset[int]
 
@@ -39,95 +40,100 @@ class GaveUp(NamedTuple):
 
 def trial_limit(graph: Graph) -> int:
     """A trial's cost grows with the graph, so a larger graph gets fewer."""
-    return min(MOST_TRIALS, max(64, _MOST_TRIALS_TIMES_SIZE // (len(graph.concepts) + len(graph.edges))))
+    return min(MOST_TRIALS, max(_FEWEST_TRIALS, _TRIALS_TIMES_GRAPH_SIZE // (len(graph.concepts) + len(graph.edges))))
 
 
 class Search:
-    """`allowed` flags the labels that the user's statements leave. `goal` is the position of one of them."""
+    """Labels go by their position. `probabilities` are the present answer's, in which `goal` is allowed."""
 
-    def __init__(self, trials: Trials, allowed: Flags, goal: int) -> None:
-        self._trials, self._graph, self._allowed, self._goal = trials, trials.graph, allowed, goal
+    def __init__(self, trials: Trials, probabilities: Floats, goal: int) -> None:
+        self._trials, self._graph, self._goal = trials, trials.graph, goal
         self._held = hard(trials.given).keys()
-        self._changeable = set(self._graph.priors.tolist()) - self._held
-        self._true = set(self._graph.lineage(int(self._graph.label_nodes[goal])))
-        self._broad_labels = np.flatnonzero(np.isin(self._graph.label_nodes, self._graph.inner))
-        self._bearing: dict[int, Priors] = {}
+        self._changeable = Priors(self._graph.priors.tolist()).difference(self._held)
+        self._true = self._lineage(goal)
+        self._outcomes = {Priors(): probabilities}
+        self._rivals: dict[int, Priors] = {}  # With the priors that would rule each out.
+        self._trials_left = trial_limit(self._graph)
+        self._sets_left = _SETS_PER_TRIAL * self._trials_left
 
-    def run(self, probabilities: Floats) -> Found | GaveUp | None:
-        """From the present answer's `probabilities`. None means that no set of any size works."""
-        trials_left = trial_limit(self._graph)
-        sets_left, size = _SETS_PER_TRIAL * trials_left, 0
-        failed = {Priors(): self._helpers(probabilities)}
-        while failed:
-            size += 1
-            larger = list(islice(_extensions(failed), sets_left + 1))
-            useful = [priors for priors in larger[:sets_left] if not self._has_idle(priors)]
-            tried, failed, found = useful[:trials_left], {}, []
-            for priors, outcome in zip(tried, self._trials.run(list(map(self._changes, tried))), strict=True):
-                if outcome.probabilities.argmax() == self._goal:
-                    found.append(Found(self._changes(priors), float(outcome.probabilities[self._goal])))
-                else:
-                    failed[priors] = self._helpers(outcome.probabilities)
-            if found:
-                return max(found, key=lambda each: each.probability)
-            sets_left, trials_left = sets_left - len(larger), trials_left - len(useful)
-            if min(sets_left, trials_left) < 0:
+    def run(self) -> Found | GaveUp | None:
+        """Of the smallest sets, the one that makes the goal likeliest. None means that no set of any size works."""
+        passing, size = [Priors()], 1
+        while passing:
+            for leader in map(self._leader, passing):
+                self._rivals[leader] = self._changeable & (self._lineage(leader) ^ self._true)
+            passing, reached = self._smallest_to_pass_the_rivals()
+            size = max(size, reached)
+            if winning := [priors for priors in passing if self._leader(priors) == self._goal]:
+                best = max(winning, key=lambda priors: self._outcomes[priors][self._goal])
+                return Found(self._changes(best), float(self._outcomes[best][self._goal]))
+            if self._is_spent():
                 return GaveUp(size)
         return None
+
+    def _smallest_to_pass_the_rivals(self) -> tuple[list[Priors], int]:
+        """The sets, and the size that the search reached."""
+        failing, size = [Priors()], 0
+        while failing and not self._is_spent():
+            failing, size = self._try(self._extensions(failing)), size + 1
+            if passing := [priors for priors in failing if not self._ahead(priors)]:
+                return passing, size
+        return [], size
+
+    def _extensions(self, failing: list[Priors]) -> Iterator[Priors]:
+        """Each set with one more prior that could help it. Every rival must be passed, so any one will guide."""
+        seen = set()
+        for priors in failing:
+            rival = min(self._ahead(priors), key=lambda rival: len(self._rivals[rival]))
+            moving = self._changeable & self._moving([rival, self._goal], priors) - priors
+            # Those that rule it out come first, in case the limit is near; then the most specific, which win ties.
+            for helper in [*sorted(self._rivals[rival], reverse=True), *sorted(moving, reverse=True)]:
+                if (larger := priors | {helper}) not in seen:
+                    seen.add(larger)
+                    yield larger
+
+    def _try(self, sets: Iterable[Priors]) -> list[Priors]:
+        """Those that are worth trying, as far as the limits allow. Their outcomes are then known."""
+        offered = list(islice(sets, self._sets_left + 1))
+        useful = [priors for priors in offered if not self._has_idle(priors)]
+        new = [priors for priors in useful if priors not in self._outcomes]
+        affordable = new[: self._trials_left]
+        for priors, outcome in zip(affordable, self._trials.run(list(map(self._changes, affordable))), strict=True):
+            self._outcomes[priors] = outcome.probabilities
+        self._sets_left -= len(offered)
+        self._trials_left -= len(new)
+        return [priors for priors in useful if priors in self._outcomes]
+
+    def _is_spent(self) -> bool:
+        """Whether a limit has made the search pass over a set."""
+        return min(self._sets_left, self._trials_left) < 0
+
+    def _has_idle(self, priors: Priors) -> bool:
+        """Whether one of them rules out no rival that the rest leave, and moves no score that is still in play."""
+        objections = {rival: against & priors for rival, against in self._rivals.items()}
+        moving = self._moving([self._goal, *(rival for rival in objections if not objections[rival])], priors)
+        return any({prior} not in objections.values() for prior in priors - moving)
+
+    def _moving(self, labels: list[int], fixed: Priors) -> set[int]:
+        """The concepts with an uncut path to these labels, or to narrower ones: a label means "none of those"."""
+        graph, nodes = self._graph, self._graph.label_nodes
+        found = frontier = {node for label in labels for node in nodes[graph.labels_under(nodes[label])].tolist()}
+        while frontier:
+            uncut = (node for node in frontier if node not in fixed and node not in self._held)
+            frontier = {parent for node in uncut for parent in graph.parents[node]} - found
+            found |= frontier
+        return found
+
+    def _ahead(self, priors: Priors) -> list[int]:
+        """The rivals that this set leaves ahead of the goal. One may lead by winning a tie."""
+        chances, leader = self._outcomes[priors], self._leader(priors)
+        return [rival for rival in self._rivals if rival == leader or chances[rival] > chances[self._goal]]
+
+    def _leader(self, priors: Priors) -> int:
+        return int(self._outcomes[priors].argmax())
 
     def _changes(self, priors: Priors) -> Statements:
         return {prior: float(prior in self._true) for prior in sorted(priors)}
 
-    def _helpers(self, probabilities: Floats) -> Priors:
-        """Priors of which one more is needed. Every rival must be passed, so the one with the fewest will do."""
-        rivals = [int(probabilities.argmax()), *np.flatnonzero(probabilities > probabilities[self._goal]).tolist()]
-        ours = self._bearing_on(self._goal)
-        return min((ours | self._bearing_on(rival) for rival in rivals), key=len)
-
-    def _bearing_on(self, label: int) -> Priors:
-        """A label stands for "this, and none of the labels below", so their ancestors bear on it as its own do."""
-        if label not in self._bearing:
-            nodes = self._graph.label_nodes[self._graph.labels_under(self._graph.label_nodes[label])]
-            ancestors = (ancestor for node in nodes.tolist() for ancestor in self._graph.lineage(node))
-            self._bearing[label] = Priors(self._changeable.intersection(ancestors))
-        return self._bearing[label]
-
-    def _has_idle(self, priors: Priors) -> bool:
-        """Whether one of them rules out no label that the rest leave, and moves the score of none that is left."""
-        excluded = {prior: excluded_labels(self._graph, prior, value) for prior, value in self._changes(priors).items()}
-        objections = (~self._allowed).astype(np.int64)
-        for labels in excluded.values():
-            objections[labels] += 1
-        counted = objections == 0
-        for label in self._broad_labels[counted[self._broad_labels]]:
-            counted[self._graph.labels_under(self._graph.label_nodes[label])] = True
-        return any(
-            (objections[labels] > 1).all() and not self._reaches(prior, counted, priors)
-            for prior, labels in excluded.items()
-        )
-
-    def _reaches(self, prior: int, labels: Flags, fixed: Priors) -> bool:
-        """Whether a path that no statement cuts leads from `prior` to one of the `labels`."""
-        graph, seen, waiting = self._graph, {prior}, [prior]
-        while waiting:
-            node = waiting.pop()
-            below = graph.labels_under(node)
-            if not len(wanted := below[labels[below]]):
-                continue
-            if node in graph.label_nodes[wanted]:
-                return True
-            children = graph.edges[graph.edges[:, 0] == node, 1].tolist()
-            onward = [child for child in children if not (child in seen or child in fixed or child in self._held)]
-            seen.update(onward)
-            waiting += onward
-        return False
-
-
-def _extensions(failed: dict[Priors, Priors]) -> Iterator[Priors]:
-    """Each failed set with one more of its helpers, and none twice."""
-    seen = set()
-    for priors, helpers in failed.items():
-        for helper in sorted(helpers - priors, reverse=True):  # The most specific first, which then win ties.
-            if (larger := priors | {helper}) not in seen:
-                seen.add(larger)
-                yield larger
+    def _lineage(self, label: int) -> Priors:
+        return Priors(self._graph.lineage(int(self._graph.label_nodes[label])))

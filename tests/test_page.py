@@ -150,6 +150,29 @@ def test_answer_the_suggested_question(page, colour_model, key, words):
         expect(page.locator("#facts button")).to_have_text(["Cool false", f"{expected.questions[0].name} {words}"])
 
 
+def test_effects_are_measured_on_request_and_lead_to_the_runner_up(page, server, colour_model, encoded):
+    page.goto(server.url)
+    with page.expect_response("**/api/reason") as first:
+        choose(page, GREEN)
+    assert first.value.json()["effects"] is None
+    tell(page, "Cool", "True")
+    page.get_by_text("Which concepts made it say that?").click()
+    page.select_option("#effects-label", label="navy")
+    expect(page.locator("#causes button").first).to_contain_text("Blue")
+    assert encoded == [GREEN]
+
+    effects = colour_model.predict(GREEN, do={"Cool": 1}, effects_on="navy").effects
+    expect(page.locator("#causes b")).to_have_text([f"{cause.effect:+z.3f}" for cause in effects.concepts])
+    expect(page.locator("#runner-up p")).to_have_text(effects.runner_up.reason)
+    page.get_by_role("button", name="Try it").click()
+    expect(page.locator("#answer")).to_have_text(effects.runner_up.name)
+    expect(page.locator("#facts button")).to_have_text(["Cool true", "Blue true"])
+    page.locator("#causes button").first.click()
+    page.get_by_role("dialog").get_by_role("button", name="Unset").click()
+    expect(page.locator("#answer")).to_have_text("green")
+    expect(page.locator("#causes button").first).to_be_focused()
+
+
 def test_drop_and_paste(page, server):
     page.goto(server.url)
     deliver = """([kind, bytes]) => {
@@ -204,6 +227,8 @@ def test_hostile_names_stay_text_and_fit_a_phone(page, colour_model):
             page.locator("#labels button").first.click()
             page.get_by_role("button", name="False").click()
             expect(page.locator("#facts button")).to_have_text([f"{name} false"])
+            page.locator("#effects summary").click()
+            expect(page.locator("#causes button").first).to_contain_text(name)
             page.fill("#search", "<img")
             expect(page.get_by_role("option").first).to_contain_text(name)
     expect(page.locator("#file-name")).to_have_text(name)

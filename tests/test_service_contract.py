@@ -23,6 +23,7 @@ from servers import PATIENCE, refusal
 
 PHOTOS = [paint(colour, 200) for colour in COLOURS.values()]
 PHOTO = PHOTOS[0]
+EFFECTS_BY_HANDLE = {"handle": "any", "options": {"effects": True}}
 
 
 def blank(size, format="PNG"):
@@ -134,6 +135,9 @@ def test_health_and_reflection(colour_server):
         ("Predict", {"image": PHOTO, "options": {"concepts": ["Red"] * 4097}}, "INVALID_ARGUMENT", "most 4096"),
         ("Predict", {"image": PHOTO, "options": {"top": 0}}, "INVALID_ARGUMENT", "top must be"),
         ("PredictBatch", {"requests": [{}] * 65}, "INVALID_ARGUMENT", "most 64"),
+        ("Predict", {"image": PHOTO, "options": {"effects_on": "x" * 1025}}, "INVALID_ARGUMENT", "1024 characters"),
+        ("Predict", {"image": PHOTO, "options": {"effects_on": "Red"}}, "INVALID_ARGUMENT", "is not one"),
+        ("InterveneBatch", {"requests": [EFFECTS_BY_HANDLE] * 9}, "INVALID_ARGUMENT", "most 8"),
         ("Intervene", {}, "INVALID_ARGUMENT", "needs an image"),
         ("Intervene", {"handle": "lost"}, "NOT_FOUND", "Send the image again"),
     ],

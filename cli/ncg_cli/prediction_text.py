@@ -21,13 +21,12 @@ def describe(prediction: Prediction, graph: Graph) -> Iterator[str]:
 
 
 def answer_lines(prediction: Prediction, graph: Graph) -> Iterator[str]:
-    facts = ", ".join(f"{graph.concepts[graph.index[id]].name}={value:g}" for id, value in prediction.do.items())
-    yield f"{prediction.image}, given {facts}" if facts else f"{prediction.image}"
+    yield given(f"{prediction.image}", prediction.do, graph)
     yield from columns(
         [[percent(label.probability), label.name, _id(label.id, label.name)] for label in prediction.labels],
         "><<",
     )
-    if facts:
+    if prediction.do:
         best, was = prediction.labels[0], prediction.labels_before[0]
         verdict = "also " if best.id == was.id else ""
         yield f"  Without the interventions, the answer was {verdict}{was.name} ({percent(was.probability)})."
@@ -36,6 +35,11 @@ def answer_lines(prediction: Prediction, graph: Graph) -> Iterator[str]:
     if prediction.backed_off:
         yield from _backed_off(prediction.backed_off, prediction.calibrated)
     yield from cautions(prediction)
+
+
+def given(subject: str, do: dict[str, float], graph: Graph) -> str:
+    facts = ", ".join(f"{graph.concepts[graph.index[id]].name}={value:g}" for id, value in do.items())
+    return f"{subject}, given {facts}" if facts else subject
 
 
 def standing(prediction: Prediction) -> str:

@@ -29,11 +29,16 @@ class ForgottenError(NcgError):
 
 
 class Update(msgspec.Struct, frozen=True):
-    """`facts` pairs a concept's index with its value. `width` is the room for the drawing, in pixels."""
+    """`facts` pairs a concept's index with its value. `width` is the room for the drawing, in pixels.
+
+    `effects` are measured only if asked for: on `label`, or else on the answer.
+    """
 
     photo: str
     facts: list[tuple[Annotated[int, msgspec.Meta(ge=0)], float]]
     width: Annotated[float, msgspec.Meta(ge=200, le=4000)]
+    effects: bool = False
+    label: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
 class Search(msgspec.Struct, frozen=True):
@@ -71,7 +76,9 @@ class Api:
         if seen is None:
             raise ForgottenError("The server no longer remembers this photo. Choose it again.")
         do = {self._spelling(node): value for node, value in update.facts}
-        return answer_view(self._graph, self._model.reconsider(seen, do, **self._options.as_keywords()), update.width)
+        label = self._spelling(update.label) if update.effects and update.label is not None else None
+        options = msgspec.structs.replace(self._options, effects=update.effects, effects_on=label).as_keywords()
+        return answer_view(self._graph, self._model.reconsider(seen, do, **options), update.width)
 
     def search(self, request: bytes) -> Json:
         return {"matches": matches_view(self._graph, msgspec.json.decode(request, type=Search).text)}

@@ -10,7 +10,7 @@ from ncg_sdk.drawing.diagram import draw
 from ncg_sdk.graph import Graph
 from ncg_sdk.graph_views import containing
 from ncg_sdk.names import listing
-from ncg_sdk.prediction import Prediction, Question, Step
+from ncg_sdk.prediction import Effects, Prediction, Question, Step
 from ncg_sdk.text import percent, printable
 
 Json = dict[str, Any]
@@ -23,14 +23,18 @@ def answer_view(graph: Graph, prediction: Prediction, width: float) -> Json:
     diagram, question = draw(graph, prediction, width - 2 * _MARGIN), wording.open_question(prediction)
     labels = [graph.index[label.id] for label in prediction.labels]
     facts = [graph.index[id] for id in prediction.do]
+    effects = prediction.effects
+    measured = [graph.index[id] for id in (effects.id, *(cause.id for cause in effects.concepts))] if effects else []
+    shown = {*diagram.excerpt.steps, *labels, *facts, *measured}
     return {
-        "concepts": {node: _concept(prediction.trace[node]) for node in {*diagram.excerpt.steps, *labels, *facts}},
+        "concepts": {node: _concept(prediction.trace[node]) for node in shown},
         "labels": labels,
         "warnings": list(map(printable, wording.warnings(prediction))),
         "remarks": list(map(printable, wording.remarks(prediction))),
         "smallPrint": wording.small_print(prediction),
         "question": question and _question(graph, question),
         "confident": wording.is_confident(prediction),
+        "effects": effects and _effects(graph, effects),
         "drawing": diagram.to_svg(_MARGIN),
     }
 
@@ -59,6 +63,31 @@ def _concept(step: Step) -> Json:
         "percent": percent(step.after.probability),
         "fact": None if step.do is None else {"verdict": wording.verdict(step.do), "words": wording.stated(step.do)},
         "addition": [(printable(term), figure) for term, figure in wording.addition(step)],
+    }
+
+
+def _effects(graph: Graph, effects: Effects) -> Json:
+    """Each bar spans the label's score `from` the lower `to` the higher of its two outcomes."""
+    runner_up = effects.runner_up
+    return {
+        "label": graph.index[effects.id],
+        "summary": f"Its score is {effects.score:.3f}. "
+        + (
+            "Each bar shows it with one concept set false, then true." if effects.concepts else "Nothing lies above it."
+        ),
+        "causes": [
+            {
+                "concept": graph.index[cause.id],
+                "scores": f"{cause.if_false:.3f} → {cause.if_true:.3f}",
+                "effect": f"{cause.effect:+z.3f}",
+                "lowers": cause.effect < 0,
+                "from": min(cause.if_false, cause.if_true),
+                "to": max(cause.if_false, cause.if_true),
+            }
+            for cause in effects.concepts
+        ],
+        "runnerUp": printable(runner_up.reason) if runner_up else "Only one label is left, so there is no runner-up.",
+        "changes": [(graph.index[id], value) for id, value in runner_up.changes.items()] if runner_up else [],
     }
 
 

@@ -20,7 +20,7 @@ export function setUpEditor(state) {
 }
 
 export function openEditor(concept, { name, detail, percent, fact, addition = [] }, anchor) {
-  current = { concept, opener: anchor.closest("#labels, #facts") ?? $("drawing") };
+  current = { concept, opener: anchor.closest("#labels, #facts, #causes") ?? $("drawing") };
   $("editor-name").textContent = name;
   $("editor-detail").textContent = detail ?? `${percent} likely${fact ? `; you said ${fact.words}` : ""}`;
   $("editor-addition").replaceChildren(

@@ -8,15 +8,16 @@ export class Inquiry {
   #file;
   #handle;
   #history = [new Map()];
+  #measuring;
 
-  static async about(file, width) {
+  static async about(file, width, effects) {
     const { maxBytes } = await call("about");
     if (file.size > maxBytes) throw new Error(`The file is over ${maxBytes / 2 ** 20} MiB. Scale it down.`);
     const inquiry = new Inquiry();
     inquiry.name = file.name;
     inquiry.#file = new Blob([await file.arrayBuffer()]); // A copy, in case the file moves.
     await inquiry.#upload();
-    await inquiry.redraw(width);
+    await inquiry.measure({ effects }, width);
     return inquiry;
   }
 
@@ -38,6 +39,16 @@ export class Inquiry {
     await this.#move([...this.#history, facts], width);
   }
 
+  /** Several facts as one step, which one undo takes back. */
+  async stateAll(facts, width) {
+    if (facts.length) await this.#move([...this.#history, new Map([...this.facts, ...facts])], width);
+  }
+
+  /** From now on, whether to measure `effects`, and on which `label` if not on the answer. */
+  async measure(measuring, width) {
+    await this.#move(this.#history, width, measuring);
+  }
+
   async clear(width) {
     if (this.facts.size) await this.#move([...this.#history, new Map()], width);
   }
@@ -54,13 +65,14 @@ export class Inquiry {
     ({ photo: this.#handle, preview: this.preview } = await call("look", this.#file));
   }
 
-  async #move(history, width) {
-    const reason = () => call("reason", { photo: this.#handle, facts: [...history.at(-1)], width });
+  async #move(history, width, measuring = this.#measuring) {
+    const reason = () => call("reason", { photo: this.#handle, facts: [...history.at(-1)], width, ...measuring });
     this.view = await reason().catch(async (error) => {
       if (error.status !== GONE) throw error;
       await this.#upload();
       return reason();
     });
     this.#history = history;
+    this.#measuring = measuring;
   }
 }

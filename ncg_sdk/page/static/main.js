@@ -4,6 +4,7 @@ import { call } from "./api.js";
 import { $ } from "./dom.js";
 import { drawingWidth, showDrawing } from "./drawing.js";
 import { openEditor, setUpEditor } from "./editor.js";
+import { showEffects } from "./effects.js";
 import { Inquiry } from "./inquiry.js";
 import { showPanels } from "./panels.js";
 import { setUpSearch } from "./search.js";
@@ -40,6 +41,7 @@ function show() {
   $("welcome").hidden = true;
   $("result").hidden = $("change").hidden = false;
   showPanels(inquiry);
+  showEffects(inquiry.view);
   showDrawing(inquiry.view.drawing);
   if (wasWelcoming) $("asking").focus({ preventScroll: true });
 }
@@ -51,7 +53,7 @@ function look(file) {
   }
   $("editor").close();
   change(async (width) => {
-    inquiry = await Inquiry.about(file, width).catch(({ message }) => {
+    inquiry = await Inquiry.about(file, width, $("effects").open).catch(({ message }) => {
       throw new Error(`${file.name}: ${message}`);
     });
   });
@@ -71,6 +73,10 @@ function edit(target) {
   if (button) openEditor(Number(button.dataset.concept), inquiry.view.concepts[button.dataset.concept], button);
 }
 
+function measure(label) {
+  change((width) => inquiry.measure({ effects: $("effects").open, label }, width));
+}
+
 const undo = () => change((width) => inquiry.undo(width));
 
 const SHORTCUTS = new Map([
@@ -83,7 +89,7 @@ const SHORTCUTS = new Map([
 
 function onKey(event) {
   const { target, key, ctrlKey, metaKey, altKey, shiftKey, repeat } = event;
-  if (!inquiry || repeat || altKey || target.closest("input, dialog")) return;
+  if (!inquiry || repeat || altKey || target.closest("input, select, dialog")) return;
   let action = SHORTCUTS.get(key.toLowerCase());
   if (ctrlKey || metaKey) action = key === "z" && !shiftKey ? undo : null;
   else if (target.matches(".card") && (key === "Enter" || key === " ")) action = () => edit(target);
@@ -116,6 +122,12 @@ $("result").addEventListener("click", ({ target }) => edit(target));
 for (const button of $("replies").children) button.addEventListener("click", () => reply(button.value));
 $("undo").addEventListener("click", undo);
 $("clear").addEventListener("click", () => change((width) => inquiry.clear(width)));
+$("effects").addEventListener("toggle", () => measure());
+$("effects-label").addEventListener("change", ({ target }) => measure(Number(target.value)));
+$("try").addEventListener("click", () => {
+  const { changes } = inquiry.view.effects;
+  change((width) => inquiry.stateAll(changes, width));
+});
 setUpEditor(state);
 setUpSearch((match) => openEditor(match.concept, inquiry.view.concepts[match.concept] ?? match, $("search")));
 
