@@ -32,7 +32,7 @@ from ncg_sdk.errors import (
 if TYPE_CHECKING:
     from ncg_sdk.classifier import Classifier
     from ncg_sdk.dialogue import Dialogue
-    from ncg_sdk.effects_average import AverageEffects, average_effects
+    from ncg_sdk.effects.average import AverageEffects, average_effects
     from ncg_sdk.graph import Concept, Graph
     from ncg_sdk.model import Model, load
     from ncg_sdk.options import Options
@@ -56,7 +56,7 @@ if TYPE_CHECKING:
 _LAZY = {
     "classifier": ["Classifier"],
     "dialogue": ["Dialogue"],
-    "effects_average": ["AverageEffects", "average_effects"],
+    "effects.average": ["AverageEffects", "average_effects"],
     "graph": ["Concept", "Graph"],
     "model": ["Model", "load"],
     "options": ["Options"],

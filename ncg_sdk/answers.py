@@ -6,9 +6,9 @@ from ncg_sdk.arrays import Floats, Indices
 from ncg_sdk.backing_off import back_off
 from ncg_sdk.beliefs import Beliefs, Taxonomy
 from ncg_sdk.bundle import Bundle
-from ncg_sdk.effects_experiment import Experiment
-from ncg_sdk.effects_runner_up import counterfactual
-from ncg_sdk.effects_trials import Trials
+from ncg_sdk.effects.experiment import Experiment
+from ncg_sdk.effects.runner_up import counterfactual
+from ncg_sdk.effects.trials import Trials
 from ncg_sdk.interventions import Statements, excluded_labels, hard
 from ncg_sdk.names import listing
 from ncg_sdk.options import Query
@@ -72,7 +72,7 @@ class Answer:
 
     def warnings(self) -> tuple[str, ...]:
         graph, certain = self.bundle.graph, hard(self.statements)
-        if self._support(certain) >= SURPRISING:
+        if not certain or self._support(certain) >= SURPRISING:
             return ()
         doubted = {node: value for node, value in certain.items() if self._support({node: value}) < SURPRISING}
         doubted = doubted or certain
@@ -90,6 +90,8 @@ class Answer:
         return float(self.before.probabilities[self._allowed(certain)].sum())
 
     def _allowed(self, certain: Statements) -> Indices:
+        if not certain:
+            return np.arange(len(self.bundle.graph.labels))
         allowed = np.ones(len(self.bundle.graph.labels), dtype=bool)
         for node, value in certain.items():
             allowed[excluded_labels(self.bundle.graph, node, value)] = False

@@ -1,5 +1,7 @@
 """From the probabilities of labels to those of every concept."""
 
+from functools import cached_property
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,7 +29,7 @@ class Taxonomy:
 
     def sum_up(self, labels: Floats | Flags) -> Doubles:
         """`[labels]` to `[concepts]`. The terms are added in one order, so rounding never puts a child on top."""
-        return np.asarray(np.bincount(self._concepts, labels[self._labels]), np.float64)
+        return np.asarray(np.bincount(self._concepts, labels.astype(np.float64).take(self._labels)), np.float64)
 
 
 class Beliefs:
@@ -35,7 +37,11 @@ class Beliefs:
 
     def __init__(self, taxonomy: Taxonomy, labels: Floats) -> None:
         self.taxonomy, self.graph = taxonomy, taxonomy.graph
-        self.labels, self.concepts = labels, np.minimum(taxonomy.sum_up(labels), 1.0)
+        self.labels = labels
+
+    @cached_property
+    def concepts(self) -> Doubles:
+        return np.minimum(self.taxonomy.sum_up(self.labels), 1.0)
 
     def concept(self, node: int) -> Label:
         concept = self.graph.concepts[node]

@@ -111,10 +111,11 @@ class Model(Classifier):
         answer = Answer(self.bundle, self.taxonomy, query, before, after)
         if self.familiarity and seen.familiarity is None:
             seen = seen._replace(familiarity=self.familiarity(seen.features, before.probabilities))
+        labels = answer.labels()
         return Prediction(
             image=seen.image,
-            labels=answer.labels(),
-            labels_before=answer.labels_before(),
+            labels=labels,
+            labels_before=answer.labels_before() if query.statements else labels,
             do={self.graph.concepts[node].id: value for node, value in query.statements.items()},
             warnings=answer.warnings(),
             trace=answer.trace(),

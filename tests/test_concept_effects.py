@@ -14,12 +14,13 @@ import torch
 
 import ncg_sdk
 from helpers import COLOURS, ncg, paint
-from ncg_sdk import AverageEffects, Concept, Effect, Graph, Label, NcgError, effects_csv, effects_search
-from ncg_sdk.effects_average import LabelEffects
-from ncg_sdk.effects_experiment import Experiment
-from ncg_sdk.effects_runner_up import counterfactual
-from ncg_sdk.effects_search import Search
-from ncg_sdk.effects_trials import Trials
+from ncg_sdk import AverageEffects, Concept, Effect, Graph, Label, NcgError
+from ncg_sdk.effects import search, spreadsheet
+from ncg_sdk.effects.average import LabelEffects
+from ncg_sdk.effects.experiment import Experiment
+from ncg_sdk.effects.runner_up import counterfactual
+from ncg_sdk.effects.search import Search
+from ncg_sdk.effects.trials import Trials
 from ncg_sdk.interventions import as_arrays, hard
 from ncg_sdk.runtime import Reasoning
 from strategies import agreeing_labels
@@ -121,7 +122,7 @@ def test_a_change_that_only_moves_the_scores_says_so():
 
 def test_a_search_that_would_not_end_stops_at_its_limit_and_does_not_claim_none():
     result, batches = tug_of_war(priors=30, needed=15)
-    assert (result.outcome, result.changes, sum(batches)) == ("undecided", {}, effects_search.MOST_TRIALS)
+    assert (result.outcome, result.changes, sum(batches)) == ("undecided", {}, search.MOST_TRIALS)
     assert "at least 3" in result.reason  # All 30 single priors and 435 pairs fit within the limit.
 
 
@@ -245,7 +246,7 @@ def test_a_table_keeps_names_as_text_and_replaces_no_other_file(tmp_path):
     averages, path = AverageEffects(1, (), {}, "", (label,)), tmp_path / "effects.csv"
     path.write_text("mine")
     with pytest.raises(NcgError, match="--force"):
-        effects_csv.save(averages, path)
-    effects_csv.save(averages, path, replace=True)
-    effects_csv.save(averages, path)
+        spreadsheet.save(averages, path)
+    spreadsheet.save(averages, path, replace=True)
+    spreadsheet.save(averages, path)
     assert path.read_text().splitlines()[1:] == ["'=1+1,'@a,'+b,'-c,-0.5,0.75,0.25,-2.0"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ncg_cli.prediction_text import given
 from ncg_cli.terminal import columns
-from ncg_sdk.effects_average import AverageEffects
+from ncg_sdk.effects.average import AverageEffects
 from ncg_sdk.graph import Graph
 from ncg_sdk.prediction import Effect, Effects
 

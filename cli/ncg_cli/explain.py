@@ -106,13 +106,14 @@ def _explain_folder(
     from ncg_cli.effects_text import average_lines
     from ncg_cli.progress import TerminalProgress
     from ncg_cli.terminal import explain_failure, show
-    from ncg_sdk import ImageError, NcgError, effects_csv
-    from ncg_sdk.effects_average import average_effects, images_in
+    from ncg_sdk import ImageError, NcgError
+    from ncg_sdk.effects import spreadsheet
+    from ncg_sdk.effects.average import average_effects, images_in
 
     if not options.effects:
         raise NcgError(f"{folder} is a folder. Name one image to draw, or add --effects to average over them all.")
     if output.file:
-        effects_csv.check_destination(output.file, output.force)
+        spreadsheet.check_destination(output.file, output.force)
     images = images_in(folder)
     with load() as model, TerminalProgress() as progress:
         averages = average_effects(model, progress.track(images, "Measuring effects"), facts, options.effects_on)
@@ -123,7 +124,7 @@ def _explain_folder(
     else:
         show(average_lines(folder, averages, model.graph, output.top))
     if output.file:
-        effects_csv.save(averages, output.file, output.force)
+        spreadsheet.save(averages, output.file, output.force)
         _report_written(output.file, output)
     raise typer.Exit(int(bool(averages.failures)))
 

@@ -24,12 +24,16 @@ def check_bytes(image: bytes) -> None:
         raise ImageError(f"Cannot read the image: it is over {LIMITS.image_bytes >> 20} MiB. Scale it down.")
 
 
+def asks_for_effects(request: pb.PredictRequest | pb.InterveneRequest) -> bool:
+    return request.options.effects or request.options.HasField("effects_on")
+
+
 def check_batch(requests: Sequence[pb.PredictRequest | pb.InterveneRequest]) -> None:
     if len(requests) > LIMITS.batch:
         raise NcgError(f"The batch has {len(requests)} requests. Send at most {LIMITS.batch}, or use PredictStream.")
     # Requests by handle share one thread, on which everyone else's would wait behind these.
-    by_handle = [request.options for request in requests if getattr(request, "handle", "")]
-    if sum(options.effects or options.HasField("effects_on") for options in by_handle) > LIMITS.batch_effects:
+    by_handle = [request for request in requests if getattr(request, "handle", "")]
+    if sum(map(asks_for_effects, by_handle)) > LIMITS.batch_effects:
         raise NcgError(f"At most {LIMITS.batch_effects} requests of a batch may ask for effects by handle. Split it.")
 
 

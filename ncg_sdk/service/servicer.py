@@ -30,6 +30,7 @@ class Servicer:
         self._interventions = Capacity("interventions", _MOST_INTERVENTIONS_WAITING)
         # A thread of their own, so that interventions never wait for the encoder.
         self._reasoning = ThreadPoolExecutor(1, "ncg-intervene")
+        self._measuring = ThreadPoolExecutor(1, "ncg-effects")  # Nor for effects, which take tens of times as long.
         self._handles: TTLCache[str, Seen] = TTLCache(settings.handles, limits.LIMITS.handle_seconds)
         self._stopping = asyncio.Event()
 
@@ -85,6 +86,7 @@ class Servicer:
 
     def close(self) -> None:
         self._reasoning.shutdown()
+        self._measuring.shutdown()
         self.model.close()
 
     async def _answer_handle(self, request: pb.InterveneRequest) -> pb.Prediction:
@@ -94,8 +96,9 @@ class Servicer:
         if seen is None or seen.bundle != model.bundle.manifest.id:
             raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
         self._handles[request.handle] = seen  # Use renews it.
+        thread = self._measuring if limits.asks_for_effects(request) else self._reasoning
         with self._interventions.hold():
-            prediction = await asyncio.wrap_future(self._reasoning.submit(model.reconsider, seen, **_query(request)))
+            prediction = await asyncio.wrap_future(thread.submit(model.reconsider, seen, **_query(request)))
         return wire.pack(prediction, request.handle)
 
     async def _result(self, request: Request) -> pb.Result:

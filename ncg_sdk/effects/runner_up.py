@@ -1,8 +1,8 @@
 """What it would take for the runner-up to be the answer, as fields and as a sentence."""
 
 from ncg_sdk.arrays import Floats
-from ncg_sdk.effects_search import Found, GaveUp, Search
-from ncg_sdk.effects_trials import Trials
+from ncg_sdk.effects.search import Found, GaveUp, Search
+from ncg_sdk.effects.trials import Trials
 from ncg_sdk.graph import Graph
 from ncg_sdk.interventions import excluded_labels, hard
 from ncg_sdk.names import listing

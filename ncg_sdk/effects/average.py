@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from ncg_sdk.effects_experiment import Experiment
-from ncg_sdk.effects_trials import Trials
+from ncg_sdk.effects.experiment import Experiment
+from ncg_sdk.effects.trials import Trials
 from ncg_sdk.errors import DataError, ImageError
 from ncg_sdk.folders import may_be_image, walk
 from ncg_sdk.images import ImageInput, image_name

@@ -4,7 +4,7 @@ import csv
 import os
 from pathlib import Path
 
-from ncg_sdk.effects_average import AverageEffects
+from ncg_sdk.effects.average import AverageEffects
 from ncg_sdk.errors import NcgError
 from ncg_sdk.scoring.formats import _inert as inert
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ncg_sdk.arrays import Indices
 from ncg_sdk.beliefs import Doubles
-from ncg_sdk.effects_trials import Trials
+from ncg_sdk.effects.trials import Trials
 from ncg_sdk.graph import Graph
 from ncg_sdk.prediction import Effect
 

@@ -14,7 +14,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from ncg_sdk.arrays import Floats
-from ncg_sdk.effects_trials import Trials
+from ncg_sdk.effects.trials import Trials
 from ncg_sdk.graph import Graph
 from ncg_sdk.interventions import Statements, hard
 
