@@ -25,7 +25,7 @@ class TorchModel:
         self._head = torch.from_numpy(head).to(self._device)
         self._encode: Callable[[Tensor], Tensor]
         if peer.random_weights:
-            network = self._encode = _untrained(manifest.encoder)
+            network = self._encode = untrained(manifest.encoder)
             mean = std = torch.tensor(127.5)
         else:
             backbone = load_backbone(manifest.encoder.name)
@@ -51,7 +51,7 @@ class TorchModel:
         return (self.features(pixels) @ self._head).nan_to_num().softmax(1).topk(top)
 
 
-def _untrained(encoder: EncoderInfo) -> nn.Module:
+def untrained(encoder: EncoderInfo) -> nn.Module:
     import timm
 
     architecture, _ = split_name(encoder.name)
