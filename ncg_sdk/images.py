@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 import pillow_heif
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base as Tag
 
 from ncg_sdk.arrays import Pixels
@@ -36,6 +36,15 @@ MAX_ASPECT_RATIO = 200  # A sliver costs far more to decode than a photo of as m
 _MAX_SCANS_AT_FULL_SIZE = 32  # Encoders write 10, or 18 for CMYK.
 _START_OF_SCAN = b"\xff\xda"
 _USUAL_TILE_PIXELS = 4096 * 4096
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Preprocessing(msgspec.Struct, frozen=True):
@@ -120,7 +129,7 @@ def _open(source: bytes | Image.Image | NDArray[Any], preprocessing: Preprocessi
     if not isinstance(source, bytes | bytearray | memoryview):
         image = as_pillow(source)
         check_size(image)
-        return _upright(image.copy())  # The caller's image stays as it is.
+        return upright(image)
     data = bytes(source)
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -130,7 +139,7 @@ def _open(source: bytes | Image.Image | NDArray[Any], preprocessing: Preprocessi
     _check_hidden_work(image, data)
     needed = round(preprocessing.size / preprocessing.crop_fraction)
     image.draft(None, (needed, needed))  # JPEG can skip detail that the resize would drop.
-    return _upright(image)
+    return upright(image)
 
 
 def _why_unidentified(start: bytes) -> str:
@@ -144,15 +153,14 @@ def _why_unidentified(start: bytes) -> str:
     return f"it is not an image in a known format. Use one of {', '.join(FORMATS)}."
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    image.load()
+def upright(image: Image.Image) -> Image.Image:
+    """Turned as its EXIF says. Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd tag in it."""
+    image.load()  # This is when a TIFF turns itself.
     try:
-        ImageOps.exif_transpose(image, in_place=True)
-    except MemoryError:
-        raise
-    except Exception:  # Viewers pass over broken EXIF. If its orientation could be read, it has been applied.
-        pass
-    return image
+        turn = _TURNS[image.getexif()[Tag.Orientation]]
+    except Exception:  # There is no turn to make, or the EXIF is broken, which viewers pass over.
+        return image
+    return image.transpose(turn)
 
 
 def check_size(image: Image.Image) -> None:

@@ -1,4 +1,4 @@
-"""What a bundle's ONNX files may hold: operators that only compute, the bundle's own weights, and the promised shapes."""
+"""What a bundle's ONNX files may hold: operators that only compute, its own weights, and the promised shapes."""
 
 from collections.abc import Container
 from pathlib import Path
@@ -17,6 +17,7 @@ _ONNXRUNTIME_ARITHMETIC = {
     *("Attention", "MultiHeadAttention", "QAttention", "SkipLayerNormalization"),
     *("Gelu", "BiasGelu", "FastGelu", "QuickGelu", "QuantizeLinear", "DequantizeLinear"),
 }
+_SESSION_OPTIONS = "ort_config"  # Where a process obeys these, they can make it write files.
 _PLACE_IN_FILE = ("offset", "length", "checksum")
 
 
@@ -52,6 +53,8 @@ def check_model(path: Path, files: Container[str], signature: Signature) -> None
 
 
 def _check_self_contained(outline: Outline, files: Container[str]) -> None:
+    if _SESSION_OPTIONS in outline.metadata_keys:
+        raise ValueError(f"a bundle may not set onnxruntime's options, as its {_SESSION_OPTIONS} does")
     for domain, name in sorted(outline.operators):
         if not _only_computes(domain, name):
             raise ValueError(f"a bundle may not use the operator {f'{domain}.{name}'.lstrip('.')!r}")

@@ -20,7 +20,8 @@ _KINDS: dict[str, tuple[int, dict[int, str]]] = {
     "sparse": (3, {1: "tensor", 2: "tensor"}),
     "tensor": (16, {}),
 }
-_MODEL_GRAPH, _GRAPH_INPUT, _GRAPH_OUTPUT, _NODE_OPERATOR, _NODE_DOMAIN, _TENSOR_EXTERNAL_DATA = 7, 11, 12, 4, 7, 13
+_MODEL_GRAPH, _MODEL_METADATA, _GRAPH_INPUT, _GRAPH_OUTPUT = 7, 14, 11, 12
+_NODE_OPERATOR, _NODE_DOMAIN, _TENSOR_EXTERNAL_DATA = 4, 7, 13
 _ELEMENTS = {1: "float32", 2: "uint8"}
 _VARINT, _SIZED, _FIXED_SIZES = 0, 2, {1: 8, 5: 4}
 _NOT_ONNX = "it is cut short, or is not ONNX"
@@ -40,6 +41,7 @@ class Port(NamedTuple):
 class Outline:
     inputs: dict[str, Port]
     outputs: dict[str, Port]
+    metadata_keys: set[str]
     operators: set[tuple[str, str]] = field(default_factory=set)  # Domain and name.
     external_data: set[tuple[str, str]] = field(default_factory=set)  # Key and value, as in ("location", "a.data").
 
@@ -55,7 +57,8 @@ def read_outline(path: Path) -> Outline:
 
 def _outline(model: "_Message") -> Outline:
     graph = model.only(_MODEL_GRAPH)
-    outline = Outline(_ports(graph, _GRAPH_INPUT), _ports(graph, _GRAPH_OUTPUT))
+    metadata_keys = {pair.text(1) for pair in model.each(_MODEL_METADATA)}
+    outline = Outline(_ports(graph, _GRAPH_INPUT), _ports(graph, _GRAPH_OUTPUT), metadata_keys)
     pending = [("model", model)]
     while pending:
         kind, message = pending.pop()

@@ -74,8 +74,7 @@ def _open(model: Path, providers: list[Any], threads: int) -> Any:
     # Idle threads that spin take the cores from decoding and from other streams.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     try:
-        # Options read from a stranger's model could make onnxruntime write files.
-        return ort.InferenceSession(model, options, providers, enable_fallback=False, read_config_from_model=False)
+        return ort.InferenceSession(model, options, providers, enable_fallback=False)
     except Exception as error:  # onnxruntime's errors have no base class of their own.
         raise BundleError(f"onnxruntime cannot load {model}: {first_line(error)}. Try a newer one.") from error
 

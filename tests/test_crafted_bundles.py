@@ -118,13 +118,10 @@ def test_operators_are_allowed_by_what_they_do(bundle):
         assert f"{name}')" in refusal(with_node(domain, name))
 
 
-def test_a_model_cannot_set_onnxruntimes_options(bundle, monkeypatch):
-    monkeypatch.setenv("ORT_LOAD_CONFIG_FROM_MODEL", "1")
-    monkeypatch.chdir(bundle.parent)
+def test_a_model_cannot_set_onnxruntimes_options(bundle):
     options = json.dumps({"session_options": {"enable_profiling": 1}})
     edit_model(bundle, "encoder.onnx", lambda model: model.metadata_props.add(key="ort_config", value=options))
-    ncg_sdk.load(bundle, "cpu").close()
-    assert list(bundle.parent.iterdir()) == [bundle]
+    assert "may not set onnxruntime's options" in refusal(bundle)
 
 
 @pytest.mark.parametrize("name", MODELS)

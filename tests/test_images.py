@@ -6,7 +6,7 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, ImageOps
 
 from helpers import paint, shared
 from ncg_sdk import ImageError
@@ -47,6 +47,14 @@ def test_exif_rotation_is_applied(format):
     sideways = saved(SCENE.transpose(Image.Transpose.ROTATE_90), format, exif=exif)
     assert difference(sideways, SCENE) < 4
     assert difference(Image.open(io.BytesIO(sideways)), SCENE) < 4
+
+
+@pytest.mark.parametrize("orientation", range(10))
+def test_every_orientation_is_read_as_pillow_reads_it_and_the_callers_image_is_kept(orientation):
+    image = SCENE.copy()
+    image.getexif()[0x0112] = orientation
+    assert difference(image, np.asarray(ImageOps.exif_transpose(image))) == 0
+    assert (image.tobytes(), image.getexif()[0x0112]) == (SCENE.tobytes(), orientation)
 
 
 def test_sixteen_bit_grey_is_not_white():
