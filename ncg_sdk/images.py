@@ -137,9 +137,14 @@ def _open(source: bytes | Image.Image | NDArray[Any], preprocessing: Preprocessi
         raise ImageError(_why_unidentified(data[:256])) from None
     check_size(image)
     _check_hidden_work(image, data)
-    needed = round(preprocessing.size / preprocessing.crop_fraction)
-    image.draft(None, (needed, needed))  # JPEG can skip detail that the resize would drop.
+    skip_detail(image, preprocessing)
     return upright(image)
+
+
+def skip_detail(image: Image.Image, preprocessing: Preprocessing) -> None:
+    """A JPEG can be decoded at a half, a quarter or an eighth of its size, where the resize would drop the rest."""
+    needed = round(preprocessing.size / preprocessing.crop_fraction)
+    image.draft(None, (needed, needed))
 
 
 def _why_unidentified(start: bytes) -> str:
@@ -156,11 +161,15 @@ def _why_unidentified(start: bytes) -> str:
 def upright(image: Image.Image) -> Image.Image:
     """Turned as its EXIF says. Pillow's `exif_transpose` also rewrites the EXIF, and fails on any odd tag in it."""
     image.load()  # This is when a TIFF turns itself.
+    turn = turn_needed(image)
+    return image if turn is None else image.transpose(turn)
+
+
+def turn_needed(image: Image.Image) -> Image.Transpose | None:
     try:
-        turn = _TURNS[image.getexif()[Tag.Orientation]]
-    except Exception:  # There is no turn to make, or the EXIF is broken, which viewers pass over.
-        return image
-    return image.transpose(turn)
+        return _TURNS.get(image.getexif().get(Tag.Orientation, 1))
+    except Exception:  # The EXIF is broken, which viewers pass over.
+        return None
 
 
 def check_size(image: Image.Image) -> None:

@@ -16,6 +16,7 @@ from ncg_sdk.errors import BundleError, DeviceError, NcgError
 from ncg_sdk.gpu_encoder import GpuEncoder
 from ncg_sdk.images import Preprocessing, decode
 from ncg_sdk.manifest import Variant
+from ncg_sdk.onnx_checks import signatures
 from ncg_sdk.runtime import ImageEncoder, Reasoning, Runtime, cosine_distance
 from ncg_sdk.sessions import CUDA, Device, cpu_count, open_cpu, open_cuda
 
@@ -81,10 +82,23 @@ class OnnxReasoner:
         return Reasoning(*self._session.run(Reasoning._fields, inputs))
 
 
+def checked_reasoner(bundle: Bundle) -> OnnxReasoner:
+    """Run once, as a model need not give the shapes that it declares."""
+    reasoner, (inputs, outputs) = (
+        OnnxReasoner(bundle.path / REASONER),
+        signatures(bundle.manifest, bundle.graph).reasoner,
+    )
+    with suppress(Exception):  # onnxruntime's errors have no base class of their own.
+        reasoning = reasoner(*(np.zeros((1, port.shape[1] or 0), np.float32) for port in inputs.values()))
+        if all(getattr(reasoning, name).shape == (1, port.shape[1]) for name, port in outputs.items()):
+            return reasoner
+    raise BundleError(f"The bundle {bundle.path} is damaged: {REASONER} does not fit its graph. Train it again.")
+
+
 def onnx_runtime(bundle: Bundle, device: Device = "auto", precision: Precision = "auto") -> Runtime:
     """The GPU if there is one, else the fastest encoder that is right on this CPU."""
     check_precision(precision)
-    reasoner = OnnxReasoner(bundle.path / REASONER)
+    reasoner = checked_reasoner(bundle)
     if on_gpu := _on_gpu(bundle, device, precision):
         return Runtime(on_gpu, reasoner, reasons_in_batches=True)
     variants = bundle.manifest.encoder.variants if precision == "auto" else ()

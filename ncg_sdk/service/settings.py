@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from ncg_sdk.onnx_runtime import RuntimeFactory
+if TYPE_CHECKING:  # A client imports this module, and must not load onnxruntime.
+    from ncg_sdk.onnx_runtime import RuntimeFactory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,7 +13,7 @@ class Settings:
     bundle: Path
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "fp32"]
-    runtime: RuntimeFactory
+    runtime: "RuntimeFactory"
     host: str
     port: int
     metrics_port: int | None

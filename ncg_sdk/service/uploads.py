@@ -5,10 +5,10 @@ import os
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
-from PIL import Image, ImageOps
+from PIL import Image
 
 from ncg_sdk.errors import ImageError, first_line
-from ncg_sdk.images import ImageInput, as_pillow, check_size, eight_bit, image_name, read_bytes
+from ncg_sdk.images import ImageInput, as_pillow, check_size, eight_bit, image_name, read_bytes, upright
 from ncg_sdk.service.limits import check_bytes
 
 _COMPRESS_FROM_PIXELS = 32_000_000  # Compressing is slower than sending, but a larger image may not fit without.
@@ -36,7 +36,7 @@ def _as_tiff(source: Image.Image | NDArray[Any]) -> bytes:
     try:
         image = as_pillow(source)
         check_size(image)
-        pixels = eight_bit(ImageOps.exif_transpose(image))
+        pixels = eight_bit(upright(image)).copy()
         pixels.info = {}  # An orientation that has been applied must not be applied again.
         large = image.width * image.height >= _COMPRESS_FROM_PIXELS
         compression = {"compression": "tiff_adobe_deflate", "tiffinfo": {317: 2}} if large else {}  # 317: predictor

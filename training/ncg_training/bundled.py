@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import torch
+from safetensors import SafetensorError
 from safetensors.torch import load_file
-from torch import nn
+from torch import Tensor, nn
 
 from ncg_sdk.bundle import ENCODER, WEIGHTS, Bundle
-from ncg_sdk.errors import BundleError
+from ncg_sdk.errors import BundleError, first_line
+from ncg_sdk.graph import Graph
 from ncg_training.encoders import encoder_id
 from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
 
@@ -34,7 +36,16 @@ def load_reasoner(bundle: Bundle) -> Reasoner:
     """The torch model that the bundle's `reasoner.onnx` was exported from."""
     if WEIGHTS not in bundle.manifest.files:
         raise BundleError(f"The bundle {bundle.path} has no {WEIGHTS}. Make it again with `ncg train`.")
-    graph, width, state = bundle.graph, bundle.manifest.encoder.width, load_file(bundle.path / WEIGHTS)
+    try:
+        return _rebuilt(bundle.graph, bundle.manifest.encoder.width, load_file(bundle.path / WEIGHTS))
+    except (SafetensorError, KeyError, ValueError, RuntimeError) as error:
+        raise BundleError(
+            f"The bundle {bundle.path} is damaged: {WEIGHTS} does not fit its graph ({first_line(error)}). "
+            "Make it again with `ncg train`."
+        ) from error
+
+
+def _rebuilt(graph: Graph, width: int, state: dict[str, Tensor]) -> Reasoner:
     concepts, heads = state["propagation.scale"].shape
     propagation = Propagation(graph, state["propagation.edge_weights"], heads, "propagation.update.0.weight" in state)
     proposer = (

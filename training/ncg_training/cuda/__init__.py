@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from ncg_sdk.bundle import ENCODER, REASONER, Bundle
+from ncg_sdk.bundle import ENCODER, Bundle
 from ncg_sdk.errors import DeviceError, first_line
 from ncg_sdk.onnx_runtime import Precision, check_precision, fp32_encoder, onnx_runtime
 from ncg_sdk.runtime import ImageEncoder, Runtime, decode_each
@@ -34,7 +34,7 @@ def torch_runtime(bundle: Bundle, device: Device = "auto", precision: Precision 
 
     encoder = checked_encoder(bundle.path / ENCODER, bundle.manifest.preprocessing.size, precision)
     decoder = GpuDecoder("cuda") if precision == "auto" else decode_each
-    return Runtime(encoder, TorchReasoner(bundle.path / REASONER), decoder, reasons_in_batches=True)
+    return Runtime(encoder, TorchReasoner(bundle), decoder, reasons_in_batches=True)
 
 
 def fastest_runtime(bundle: Bundle, device: Device = "auto", precision: Precision = "auto") -> Runtime:

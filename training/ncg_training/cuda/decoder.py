@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 import torch
+from PIL.Image import Transpose
 from torch import Tensor
 from torchvision.io import ImageReadMode, decode_jpeg  # type: ignore[import-untyped]
 
@@ -16,15 +17,15 @@ from ncg_training.cuda.streams import own_stream, upload
 
 _GROUP_PIXELS = 50_000_000  # Bounds the memory of images that are decoded together.
 
-# By EXIF orientation, on `[N, H, W, 3]`. The crop is central and the result square, so they can be turned last.
-_UPRIGHT: dict[int, Callable[[Tensor], Tensor]] = {
-    2: lambda pixels: pixels.flip(2),
-    3: lambda pixels: pixels.flip(1, 2),
-    4: lambda pixels: pixels.flip(1),
-    5: lambda pixels: pixels.transpose(1, 2),
-    6: lambda pixels: pixels.transpose(1, 2).flip(2),
-    7: lambda pixels: pixels.transpose(1, 2).flip(1, 2),
-    8: lambda pixels: pixels.transpose(1, 2).flip(1),
+# Pillow's turns, on `[N, H, W, 3]`. The crop is central and the result square, so they can come last.
+_TURNS: dict[Transpose, Callable[[Tensor], Tensor]] = {
+    Transpose.FLIP_LEFT_RIGHT: lambda pixels: pixels.flip(2),
+    Transpose.ROTATE_180: lambda pixels: pixels.flip(1, 2),
+    Transpose.FLIP_TOP_BOTTOM: lambda pixels: pixels.flip(1),
+    Transpose.TRANSPOSE: lambda pixels: pixels.transpose(1, 2),
+    Transpose.ROTATE_270: lambda pixels: pixels.transpose(1, 2).flip(2),
+    Transpose.TRANSVERSE: lambda pixels: pixels.transpose(1, 2).flip(1, 2),
+    Transpose.ROTATE_90: lambda pixels: pixels.transpose(1, 2).flip(1),
 }
 
 
@@ -55,10 +56,9 @@ class GpuDecoder:
         files = [torch.frombuffer(bytearray(jpeg.data), dtype=torch.uint8) for jpeg in jpegs]
         decoded = decode_jpeg(files, ImageReadMode.RGB, self._device)
         pixels = resize(decoded, [jpeg.shape for jpeg in jpegs], preprocessing)
-        orientations = np.array([jpeg.orientation for jpeg in jpegs])
-        for orientation in _UPRIGHT.keys() & set(orientations.tolist()):
-            rows = upload(np.flatnonzero(orientations == orientation), self._device)
-            pixels[rows] = _UPRIGHT[orientation](pixels[rows])
+        for turn in {jpeg.turn for jpeg in jpegs if jpeg.turn is not None}:
+            rows = upload(np.flatnonzero([jpeg.turn == turn for jpeg in jpegs]), self._device)
+            pixels[rows] = _TURNS[turn](pixels[rows])
         return pixels
 
 

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin
+from PIL import Image, JpegImagePlugin
 
-from ncg_sdk.images import ImageInput, Preprocessing, check_size, decode, read_bytes
+from ncg_sdk.images import ImageInput, Preprocessing, check_size, decode, read_bytes, skip_detail, turn_needed
 from ncg_training.cuda.resizing import Shape
 
 _MOST_PIXELS = 52_000_000
@@ -17,7 +17,7 @@ _MOST_PIXELS = 52_000_000
 class Jpeg(NamedTuple):
     data: bytes
     shape: Shape
-    orientation: int
+    turn: Image.Transpose | None
 
 
 def ordinary_jpeg(image: ImageInput, preprocessing: Preprocessing) -> Jpeg | None:
@@ -35,17 +35,15 @@ def _read_header(data: bytes, preprocessing: Preprocessing) -> Jpeg | None:
     image = JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     check_size(image)
     (width, height), info = image.size, image.info
-    needed = round(preprocessing.size / preprocessing.crop_fraction)
     channel_ids = bytes(layer[0] for layer in image.layer)
     is_ycbcr = image.mode == "RGB" and info.get("adobe_transform", 1) == 1 and channel_ids != b"RGB"
     if not is_ycbcr or "progressive" in info or not _is_srgb(info.get("icc_profile")):
         return None
     # The two decoders spread colour differently between pixels, which would show in an image that is enlarged.
-    if min(width, height) < needed or width * height > _MOST_PIXELS:
+    if min(width, height) < preprocessing.size or width * height > _MOST_PIXELS:
         return None
-    orientation = int(image.getexif().get(ExifTags.Base.Orientation, 1))
-    image.draft(None, (needed, needed))
-    return Jpeg(data, Shape(width, height, round(width / image.width)), orientation)
+    skip_detail(image, preprocessing)
+    return Jpeg(data, Shape(width, height, round(width / image.width)), turn_needed(image))
 
 
 @lru_cache(maxsize=64)

@@ -34,11 +34,11 @@ class Program:
     """Every floating-point tensor in it is of `dtype`."""
 
     def __init__(self, model: Path, device: str, dtype: torch.dtype) -> None:
-        graph = onnx.load(model).graph
+        graph = onnx.load(model, load_external_data=False).graph
         if unknown := sorted({node.op_type for node in graph.node} - OPERATORS.keys()):
             raise DeviceError(f"The torch runtime lacks {listing(unknown)}, which {model.name} needs.")
         self._device, self._dtype = device, dtype
-        self._weights = {weight.name: self._tensor(onnx.numpy_helper.to_array(weight)) for weight in graph.initializer}
+        self._weights = {weight.name: self._tensor(_read(weight, model.parent)) for weight in graph.initializer}
         self._steps = [self._step(node) for node in graph.node]
         self._inputs = {value.name: value.type.tensor_type for value in graph.input}
         self._outputs = [value.name for value in graph.output]
@@ -86,6 +86,14 @@ class Program:
         if node.op_type == "Cast":
             attributes["to"] = self._zeros((), values["to"]).dtype
         return _Step(node.op_type, partial(OPERATORS[node.op_type].run, **attributes), [*node.input], [*node.output])
+
+
+def _read(weight: onnx.TensorProto, folder: Path) -> np.ndarray[Any, Any]:
+    """onnx's own reader refuses a file with hard links, as a deduplicated bundle has."""
+    if not (place := {entry.key: entry.value for entry in weight.external_data}):
+        return onnx.numpy_helper.to_array(weight)
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(weight.data_type)
+    return np.memmap(folder / place["location"], dtype, "r", int(place.get("offset", 0)), tuple(weight.dims))
 
 
 def _arguments(step: _Step, fixed: list[Any], varying: dict[str, Tensor]) -> list[Any]:
