@@ -28,8 +28,8 @@ def problem(inputs: int, samples: int, activation: type[nn.Module]) -> tuple[nn.
     """A network with two hidden layers of 64, scaled so that they bend, and correlated inputs."""
     torch.manual_seed(0)
     model = nn.Sequential(nn.Linear(inputs, 64), activation(), nn.Linear(64, 64), activation(), nn.Linear(64, 1))
-    for layer in model[::2]:
-        nn.init.kaiming_normal_(layer.weight)
+    for weight in list(model.parameters())[::2]:
+        nn.init.kaiming_normal_(weight)
     data = torch.randn(samples, inputs) + torch.randn(samples, 4) @ torch.randn(4, inputs) / 2
     return model.requires_grad_(False), data
 

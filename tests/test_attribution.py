@@ -139,7 +139,8 @@ class TestLargeProblems:
     )
     def test_small_features_are_not_smoothed_away(self, model):
         data = torch.rand(500, 3).double()
-        data[:, 1], data[7, 2] = 10 * torch.randn(500), 4
+        not_a_pilot = sampling.shuffled(data)[-1]
+        data[:, 1], data[not_a_pilot, 2] = 10 * torch.randn(500), 4
         result = average_causal_effect(model, data)
         errors = (result.expectations - by_definition(model, data, result.values)).abs().amax(1)
         assert errors[0] <= 0.01 * result.strengths[0]
