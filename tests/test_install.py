@@ -10,6 +10,7 @@ import zipfile
 import pytest
 
 from helpers import COLOURS, ROOT, paint
+from scoring_helpers import read_rows
 
 
 def run(*command, **options):
@@ -41,6 +42,12 @@ def test_from_a_git_url_it_predicts_without_torch(repository, colour_bundle, tmp
     assert json.loads(answer)["labels"][0]["id"] == "green"
     assert "grouse" in run(ncg, "graph", "show", "bird", cwd=tmp_path)
     assert run(python, "-c", "import ncg_sdk; print(ncg_sdk.connect.__name__)", cwd=tmp_path) == "connect\n"
+    scoring = [ncg, "score", "green.jpg", "--bundle", colour_bundle, "--output", "scores.parquet"]
+    refusal = subprocess.run([*scoring, "--ray"], cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert (refusal.returncode, refusal.stderr.count("\n")) == (1, 1)
+    assert "`ray` extra" in refusal.stderr
+    run(*scoring, cwd=tmp_path)
+    assert read_rows(tmp_path / "scores.parquet")[0]["label"] == "green"
     refusal = subprocess.run([ncg, "train"], cwd=tmp_path, capture_output=True, text=True, check=False)
     assert (refusal.returncode, refusal.stderr.count("\n")) == (1, 1)
     assert "`train` extra" in refusal.stderr

@@ -12,10 +12,10 @@ import pytest
 
 from helpers import COLOURS, paint
 from ncg_sdk import DeviceError
-from ncg_sdk.manifest import content_id
 from ncg_sdk.scoring import OutputError, WorkerError, score
 from ncg_sdk.scoring.inputs import CHUNK_ROWS
 from scoring_helpers import Calling, assert_same_rows, dying_runtime, read_rows, score_one_chunk
+from servers import sibling_bundle
 
 ROWS = 4 * CHUNK_ROWS + 5
 
@@ -85,10 +85,7 @@ def test_a_changed_job_is_not_resumed(photos, colour_bundle, tmp_path):
         with pytest.raises(OutputError, match=f"Cannot resume .*: {reason} changed"):
             score(folder, bundle, output, **options)
 
-    other = shutil.copytree(colour_bundle, tmp_path / "other")
-    manifest = json.loads((other / "manifest.json").read_text()) | {"remark": "another bundle"}
-    (other / "manifest.json").write_text(json.dumps(manifest | {"id": content_id(manifest)}))
-    refused("the bundle", other)
+    refused("the bundle", sibling_bundle(colour_bundle, tmp_path / "other"))
     refused("the interventions", do={"cool": 1})
     refused("the options", top=2)
     refused("the options", precision="fp32")

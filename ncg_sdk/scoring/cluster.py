@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 import ray
 import ray.data
-from ray.exceptions import RayError
+from ray.exceptions import RayActorError, RayError
 from ray.util.annotations import RayDeprecationWarning
 
 from ncg_sdk.errors import DeviceError, NcgError, first_line
@@ -19,8 +19,9 @@ from ncg_sdk.scoring.errors import WorkerError
 from ncg_sdk.scoring.inputs import Chunk
 from ncg_sdk.scoring.ray_connection import connected
 from ncg_sdk.scoring.scorer import Event, Job, Scorer
-from ncg_sdk.scoring.workers import MAX_DEATHS
 from ncg_sdk.sessions import Device
+
+_RETRIES = 8  # More than local workers get, because nodes come and go.
 
 
 class Pool(NamedTuple):
@@ -41,7 +42,9 @@ def score_on_ray(job: Job, chunks: Iterable[Chunk], address: str, workers: int |
             for batch in results.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 yield from _unpack(batch)
         except RayError as error:
-            raise WorkerError(f"Ray gave up: {first_line(error)}. The same command resumes the job.") from None
+            died = isinstance(error, RayActorError)
+            cause = "its actors keep dying. If memory ran out, use fewer workers" if died else first_line(error)
+            raise WorkerError(f"Ray gave up: {cause}. The same command resumes the job.") from error
 
 
 def plan_pool(nodes: list[dict[str, float]], device: Device, workers: int | None) -> Pool:
@@ -72,7 +75,7 @@ def _pipeline(job: Job, chunks: Iterable[Chunk], pool: Pool) -> ray.data.Dataset
     context = seed.context
     context.target_max_block_size = 1  # Each parcel moves on at once, as a block of its own.
     context.enable_progress_bars = context.print_on_execution_start = False
-    context.max_consecutive_actor_init_deaths = MAX_DEATHS - 1
+    context.max_consecutive_actor_init_deaths = _RETRIES
     # Ray deprecates max_task_retries, but has no other way to stop retrying an image that crashes every actor.
     with warnings.catch_warnings(action="ignore", category=RayDeprecationWarning):
         return seed.map_batches(list_chunks, batch_size=None, num_cpus=0).map_batches(
@@ -83,7 +86,7 @@ def _pipeline(job: Job, chunks: Iterable[Chunk], pool: Pool) -> ray.data.Dataset
             compute=ray.data.ActorPoolStrategy(size=pool.actors),
             num_cpus=pool.cpus,
             num_gpus=pool.gpus,
-            max_task_retries=MAX_DEATHS - 1,
+            max_task_retries=_RETRIES,
         )
 
 

@@ -16,7 +16,7 @@ from ncg_sdk.scoring.inputs import Chunk
 from ncg_sdk.scoring.scorer import Event, Job, Scored, Scorer
 from ncg_sdk.sessions import cpu_count
 
-MAX_DEATHS = 3  # Of workers that held the same chunk.
+_MAX_DEATHS = 3  # Of workers that held the same chunk.
 
 
 def score_here(job: Job, chunks: Iterable[Chunk]) -> Generator[Event, None, None]:
@@ -114,10 +114,10 @@ def _judge_death(worker: _Worker, deaths: dict[int, int]) -> None:
     suspect = next(iter(worker.held.values()), None)
     number = suspect.number if suspect else -1
     deaths[number] = deaths.get(number, 0) + 1
-    if deaths[number] >= MAX_DEATHS:
+    if deaths[number] >= _MAX_DEATHS:
         doing = f"on or soon after {suspect.describe()}" if suspect else "before they were given any images"
         raise WorkerError(
-            f"{MAX_DEATHS} workers died {doing}, the last with exit code {worker.process.exitcode}. "
+            f"{_MAX_DEATHS} workers died {doing}, the last with exit code {worker.process.exitcode}. "
             "If memory ran out, use fewer workers. The same command resumes the job."
         )
 
