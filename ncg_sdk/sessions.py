@@ -80,11 +80,15 @@ def _open(model: Path, providers: list[Any], threads: int) -> Any:
 
 
 def has_nvidia_gpu() -> bool:
+    return nvidia_driver() is not None
+
+
+def nvidia_driver() -> ctypes.CDLL | None:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return False
-    return bool(driver.cuInit(0) == 0)
+        return None
+    return driver if driver.cuInit(0) == 0 else None
 
 
 def _cuda_advice() -> str:

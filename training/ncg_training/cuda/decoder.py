@@ -1,10 +1,12 @@
 """Decoding ordinary JPEGs on the GPU. Every other image goes to the CPU's decoder, which also words every error."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 import numpy as np
 import torch
+from PIL import Image
 from PIL.Image import Transpose
 from torch import Tensor
 from torchvision.io import ImageReadMode, decode_jpeg  # type: ignore[import-untyped]
@@ -13,7 +15,7 @@ from ncg_sdk.images import ImageInput, Preprocessing
 from ncg_sdk.runtime import Decoded, decode_each
 from ncg_training.cuda.jpegs import Jpeg, ordinary_jpeg
 from ncg_training.cuda.resizing import FILTERS, resize
-from ncg_training.cuda.streams import own_stream, upload
+from ncg_training.cuda.streams import own_stream, sleep_while_waiting, upload
 
 _GROUP_PIXELS = 50_000_000  # Bounds the memory of images that are decoded together.
 
@@ -34,6 +36,13 @@ class GpuDecoder:
 
     def __init__(self, device: str) -> None:
         self._device = device
+
+    def warm_up(self, preprocessing: Preprocessing) -> None:
+        """The first JPEGs take a second, while libraries and kernels load."""
+        sleep_while_waiting()
+        photo = io.BytesIO()
+        Image.new("RGB", (2 * preprocessing.size, 2 * preprocessing.size)).save(photo, "JPEG")
+        self([photo.getvalue()] * 32, preprocessing)
 
     def __call__(self, images: Sequence[ImageInput], preprocessing: Preprocessing) -> Decoded:
         candidates = enumerate(images if preprocessing.interpolation in FILTERS else ())
@@ -66,7 +75,7 @@ def _groups(jpegs: dict[int, Jpeg]) -> Iterator[list[int]]:
     """Images of like size, as each is padded to the largest of its group."""
     group: list[int] = []
     width = height = 0
-    for position, jpeg in sorted(jpegs.items(), key=lambda item: max(item[1].shape)):
+    for position, jpeg in sorted(jpegs.items(), key=lambda item: max(item[1].shape[:2])):
         width, height = max(width, jpeg.shape.width), max(height, jpeg.shape.height)
         if group and (len(group) + 1) * width * height > _GROUP_PIXELS:
             yield group

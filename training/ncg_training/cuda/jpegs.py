@@ -43,7 +43,9 @@ def _read_header(data: bytes, preprocessing: Preprocessing) -> Jpeg | None:
     if min(width, height) < preprocessing.size or width * height > _MOST_PIXELS:
         return None
     skip_detail(image, preprocessing)
-    return Jpeg(data, Shape(width, height, round(width / image.width)), turn_needed(image))
+    block, (_, across, down, _) = round(width / image.width), image.layer[0]
+    repeats_colour = across > block * image.layer[1][1], down > block * image.layer[1][2]
+    return Jpeg(data, Shape(width, height, block, repeats_colour), turn_needed(image))
 
 
 @lru_cache(maxsize=64)

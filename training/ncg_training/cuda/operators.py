@@ -33,6 +33,17 @@ def _conv(
     return functional.conv2d(x, weight, bias, strides, padding, dilations, rest["group"])
 
 
+def _conv_relu(x: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None = None, **conv: Any) -> Tensor:
+    """Not ONNX's own: see `fusion`. The residual has the result's shape."""
+    x, padding = _padded(x, conv["pads"])
+    window = conv["strides"], padding, conv["dilations"], conv["group"]
+    if not x.is_cuda:
+        return torch.relu(functional.conv2d(x, weight, bias, *window) + (0 if residual is None else residual))
+    if residual is None:
+        return torch.cudnn_convolution_relu(x, weight, bias, *window)
+    return torch.cudnn_convolution_add_relu(x, weight, residual, 1, bias, *window)
+
+
 def _max_pool(x: Tensor, *, kernel_shape: Ints, pads: Ints, strides: Ints, dilations: Ints, **rest: Any) -> Any:
     x, padding = _padded(x, pads, -torch.inf)
     return functional.max_pool2d(x, kernel_shape, strides, padding, dilations, bool(rest["ceil_mode"]))
@@ -109,6 +120,7 @@ OPERATORS = {
     "Concat": Operator(lambda *parts, axis: torch.cat(parts, axis)),
     "ConstantOfShape": Operator(torch.zeros, 0),
     "Conv": Operator(_conv),
+    "ConvRelu": Operator(_conv_relu),
     "Div": Operator(_divide),
     "Equal": Operator(operator.eq),
     "Erf": Operator(torch.erf),

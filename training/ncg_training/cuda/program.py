@@ -12,6 +12,7 @@ from torch import Tensor
 
 from ncg_sdk.errors import DeviceError
 from ncg_sdk.names import listing
+from ncg_training.cuda.fusion import fused_nodes
 from ncg_training.cuda.operators import OPERATORS
 
 
@@ -39,7 +40,7 @@ class Program:
             raise DeviceError(f"The torch runtime lacks {listing(unknown)}, which {model.name} needs.")
         self._device, self._dtype = device, dtype
         self._weights = {weight.name: self._tensor(_read(weight, model.parent)) for weight in graph.initializer}
-        self._steps = [self._step(node) for node in graph.node]
+        self._steps = [self._step(node) for node in fused_nodes(graph)]
         self._inputs = {value.name: value.type.tensor_type for value in graph.input}
         self._outputs = [value.name for value in graph.output]
 

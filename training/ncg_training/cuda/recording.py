@@ -35,7 +35,7 @@ class Recording:
         # A server may be answering from another bundle meanwhile, on streams of the usual priority.
         stream, pool = torch.cuda.Stream(priority=-1), torch.cuda.graph_pool_handle()
         # TF32 would move fp32 results by a thousandth.
-        with torch.cuda.stream(stream), torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with torch.cuda.stream(stream), torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
             program = Program(model, "cuda", dtype)
             self._inputs = program.blank_inputs(max(sizes))
             batches = {size: [buffer[:size] for buffer in self._inputs] for size in sorted(sizes, reverse=True)}

@@ -8,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ncg_sdk.sessions import nvidia_driver
+
 _thread = threading.local()
 
 
@@ -19,6 +21,13 @@ def own_stream(device: str) -> AbstractContextManager[Any]:
     return torch.cuda.stream(_thread.stream)
 
 
+def sleep_while_waiting() -> None:
+    """By default a thread that waits for the GPU spins, and so takes a core from the rest of the work."""
+    blocking_sync = 4
+    if driver := nvidia_driver():
+        driver.cuDevicePrimaryCtxSetFlags_v2(torch.cuda.current_device(), blocking_sync)
+
+
 def upload(array: NDArray[Any], device: str) -> Tensor:
     """Through pinned memory, so that the thread need not wait for the copy."""
     staged = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=device == "cuda")
@@ -28,7 +37,7 @@ def upload(array: NDArray[Any], device: str) -> Tensor:
 
 def download(tensors: list[Tensor]) -> list[NDArray[Any]]:
     pinned = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
-    arrived = torch.cuda.Event(blocking=True)  # The usual wait spins, and takes a core for as long as the GPU works.
+    arrived = torch.cuda.Event(blocking=True)
     arrived.record()
     arrived.synchronize()
     return [tensor.numpy() for tensor in pinned]
