@@ -29,7 +29,7 @@ class Reasoner(nn.Module):
 
     def forward(self, features: Tensor, do_mask: Tensor, do_value: Tensor) -> tuple[Tensor, ...]:
         """The fields of `ncg_sdk.runtime.Reasoning`. `do_mask` and `do_value` are `[N, concepts]`."""
-        stated, values = do_mask.T > 0.5, do_value.T.clamp(0, 1)
+        stated, values = do_mask.T > 0.5, do_value.T.clamp(0.0, 1.0)
         flow = self.flow(features, stated & ((values == 0) | (values == 1)), values)
         logits, totals, own = (self.propagation.project(part, flow) for part in (flow.states, flow.totals, flow.own))
         return (
