@@ -46,12 +46,16 @@ class MultiClass(_OfLabels):
 
 
 class Bottleneck(_OfLabels):
-    """Features give the priors' logits, and those alone give the labels'. Both steps are trained together."""
+    """Features give the priors' logits, and those alone give the labels'. Both steps are trained together.
+
+    `gain` scales the second step's inputs, and so its learning rate. With hundreds of priors, it diverges at 1.
+    """
 
     priors: Tensor
 
-    def __init__(self, graph: Graph, examples: Examples, recipe: Recipe) -> None:
+    def __init__(self, graph: Graph, examples: Examples, recipe: Recipe, gain: float) -> None:
         super().__init__(graph)
+        self.gain = gain
         self.register_buffer("priors", torch.tensor(graph.priors))
         self.proposer = dense_proposer(examples, len(graph.priors), recipe)
         self.to_labels = nn.Linear(len(graph.priors), len(graph.labels))
@@ -60,4 +64,4 @@ class Bottleneck(_OfLabels):
         stated = (2 * truth[self.priors] - 1) * FIXED_LOGIT
         priors = torch.where(fixed[self.priors], stated, self.proposer(features)[..., 0])
         logits = torch.zeros_like(truth).index_copy(0, self.priors, priors)
-        return logits.index_copy(0, self.label_nodes, self.to_labels(priors.T).T)
+        return logits.index_copy(0, self.label_nodes, self.to_labels(self.gain * priors.T).T)

@@ -31,6 +31,7 @@ class Contender(NamedTuple):
     kind: Literal["multi-class", "multi-label", "bottleneck"] | WeightKind
     intervention_rate: float = Recipe().intervention_rate
     scaled_weight: bool = True
+    gain: float = 1.0  # The bottleneck's.
 
 
 def fit_contender(
@@ -46,9 +47,10 @@ def fit_contender(
     if contender.kind == "multi-class":
         model = MultiClass(graph, examples, one_head)
         train_as_paper(model, graph, examples, recipe, model.loss)
-    elif contender.kind in ("multi-label", "bottleneck"):
-        baseline = MultiLabel if contender.kind == "multi-label" else Bottleneck
-        model = train_as_paper(baseline(graph, examples, one_head), graph, examples, recipe)
+    elif contender.kind == "multi-label":
+        model = train_as_paper(MultiLabel(graph, examples, one_head), graph, examples, recipe)
+    elif contender.kind == "bottleneck":
+        model = train_as_paper(Bottleneck(graph, examples, one_head, contender.gain), graph, examples, recipe)
     else:
         recipe = msgspec.structs.replace(recipe, weights=contender.kind)
         model = fit_paper(graph, edge_weights(graph, recipe, *effects), examples, recipe)
