@@ -95,7 +95,7 @@ def _from_start(graph: Graph, encoder: Encoder, start: Start, recipe: Recipe, pr
         without_images(graph, start, edge_weights(graph, recipe, psm, None), recipe),
         psm,
         drl=None,
-        int8=None if start.from_names else earned_beforehand(encoder, progress),
+        int8=earned_beforehand(encoder, progress),
         data=DataCounts(images=0, skipped=0, labels_with_images=0),
     )
 

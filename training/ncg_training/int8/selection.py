@@ -1,30 +1,22 @@
 """Deciding whether int8 has earned a place in a bundle."""
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.familiarity import Familiarity, is_unfamiliar
-from ncg_sdk.images import decode
-from ncg_sdk.onnx_runtime import Int8Encoder, cosine_distance, fp32_encoder
-from ncg_training.cache import cached_file, digest
+from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
+from ncg_sdk.runtime import cosine_distance
 from ncg_training.encoders import Encoder
-from ncg_training.features import extract_features
-from ncg_training.int8.quantisation import (
-    Range,
-    is_convolutional,
-    measure_ranges,
-    quantise_convolutions,
-    quantise_products,
-)
+from ncg_training.features import Halves, extract_features
+from ncg_training.int8.candidates import candidates, without_photos
 from ncg_training.int8.shipped import shipped_for
+from ncg_training.int8.stand_ins import blotches
 from ncg_training.learning import Trial, held_out_scores
 from ncg_training.progress import Progress
 
@@ -49,11 +41,10 @@ class Earned:
 
 
 def earned_beforehand(encoder: Encoder, progress: Progress) -> Earned | None:
-    """For a bundle that answers with the checkpoint's own classifier."""
+    """For a bundle that answers with its start: the label names, or the checkpoint's own classifier."""
     if (shipped := shipped_for(encoder)) is None or shipped.top1_loss > MOST_TOP1_LOSS:
         return None
-    with progress.step("Quantising the encoder"):
-        return _earned(encoder, with_ranges(encoder, shipped.ranges), shipped.top1_loss, shipped.measured_on)
+    return _earned(encoder, without_photos(encoder, shipped.ranges, progress), shipped.top1_loss, shipped.measured_on)
 
 
 def earn_by_measurement(
@@ -74,26 +65,20 @@ def earn_by_measurement(
     rows = np.concatenate([trial.held_out.rows for trial in trials])
     others = np.setdiff1d(np.arange(len(paths)), rows)
     calibration = rng.permutation(others if len(others) >= _CALIBRATION_IMAGES else rows)[:_CALIBRATION_IMAGES]
-    with progress.step("Quantising the encoder"):
-        int8 = _quantised(encoder, [paths[row] for row in calibration])
-
-    matrix = extract_features([paths[row] for row in rows], encoder, "cpu", progress, variant=int8).features
-    ends = np.cumsum([len(trial.held_out) for trial in trials])
-    again = [
-        Trial(model, replace(held_out, matrix=matrix, rows=np.arange(end - len(held_out), end)))
-        for (model, held_out), end in zip(trials, ends, strict=True)
-    ]
     exact, labels = held_out_scores(trials)
-    loss = top1_loss(exact, held_out_scores(again)[0], labels)
-    if loss > MOST_TOP1_LOSS:
-        progress.note(
-            f"int8 could cost too much top-1 ({100 * loss:.1f} points measured), so the bundle keeps only fp32."
-        )
-        return None
-    if familiarity and _flagged(again, familiarity) - _flagged(trials, familiarity) > _MOST_EXTRA_FLAGS:
-        progress.note("int8 would make known images look unfamiliar, so the bundle keeps only the fp32 encoder.")
-        return None
-    return _earned(encoder, int8, loss, f"{len(rows):,} held-out images")
+    for int8 in candidates(encoder, [paths[row] for row in calibration], progress):
+        matrix = extract_features([paths[row] for row in rows], encoder, "cpu", progress, variant=int8).features
+        again = _with_features(trials, matrix)
+        if (loss := top1_loss(exact, held_out_scores(again)[0], labels)) > MOST_TOP1_LOSS:
+            fault = f"could cost too much top-1 ({100 * loss:.1f} points measured)"
+        elif familiarity and _flagged(again, familiarity) - _flagged(trials, familiarity) > _MOST_EXTRA_FLAGS:
+            fault = "would make known images look unfamiliar"
+        elif earned := _earned(encoder, int8, loss, f"{len(rows):,} held-out images"):
+            return earned
+        else:
+            fault = "strays too far on the image that checks each CPU"
+    progress.note(f"int8 {fault}, so the bundle keeps only the fp32 encoder.")
+    return None
 
 
 def top1_loss(exact: Tensor, reduced: Tensor, labels: Tensor) -> float:
@@ -105,9 +90,13 @@ def top1_loss(exact: Tensor, reduced: Tensor, labels: Tensor) -> float:
     return round(float(torch.maximum(counted, expected)), 5)
 
 
-def with_ranges(encoder: Encoder, ranges: list[Range]) -> Path:
-    path = encoder.folder / f"int8-{digest(ranges)}.onnx"
-    return cached_file(path, lambda output: quantise_convolutions(encoder.path, ranges, _probe(encoder), output))
+def _with_features(trials: Sequence[Trial], matrix: Halves) -> list[Trial]:
+    """`matrix` has the held-out examples of each trial in turn."""
+    ends = np.cumsum([len(trial.held_out) for trial in trials])
+    return [
+        Trial(model, replace(held_out, matrix=matrix, rows=np.arange(end - len(held_out), end)))
+        for (model, held_out), end in zip(trials, ends, strict=True)
+    ]
 
 
 @torch.no_grad()
@@ -122,31 +111,11 @@ def _flagged(trials: Sequence[Trial], familiarity: Familiarity) -> float:
     return sum(flags) / len(flags)
 
 
-def _quantised(encoder: Encoder, calibration: list[Path]) -> Path:
-    if not is_convolutional(encoder.path):
-        return cached_file(encoder.folder / "int8-dynamic.onnx", lambda output: quantise_products(encoder.path, output))
-    images = np.stack([decode(path, encoder.preprocessing) for path in calibration])
-    return cached_file(
-        encoder.folder / f"int8-{hashlib.sha256(images.tobytes()).hexdigest()[:24]}.onnx",
-        lambda output: quantise_convolutions(encoder.path, measure_ranges(encoder.path, images), images[0], output),
-    )
-
-
 def _earned(encoder: Encoder, int8: Path, loss: float, measured_on: str) -> Earned | None:
-    probe = _probe(encoder)
+    probe = blotches(encoder.preprocessing.size)
     known_answer = fp32_encoder(encoder.path, "cpu")(probe[None])[0]
     distance = cosine_distance(Int8Encoder(int8)(probe[None])[0], known_answer)
     if not distance < _LARGEST_PROBE_DISTANCE:
         return None
     # Room for another CPU's rounding, but not for its overflow.
     return Earned(int8, loss, measured_on, probe, known_answer, tolerance=round(1.5 * distance + 0.001, 5))
-
-
-def _probe(encoder: Encoder) -> Pixels:
-    """Blotches at several scales, as a photo has. Never one of the user's images, since bundles are passed on."""
-    rng, size = np.random.default_rng(0), (encoder.preprocessing.size,) * 2
-    layers = [
-        np.asarray(Image.fromarray(rng.integers(0, 256, (cells, cells, 3), np.uint8)).resize(size), np.float32) - 128
-        for cells in (3, 7, 17, 41, 97)
-    ]
-    return np.array((128 + np.sum(layers, axis=0) / 2).clip(0, 255), np.uint8)

@@ -1,16 +1,15 @@
-"""An int8 form of an exported encoder."""
+"""An int8 form of an exported convolutional encoder."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime as ort
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_dynamic, quantize_static
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
 from ncg_sdk.arrays import Pixels
+from ncg_training.int8.editing import observe
 from ncg_training.onnx_files import quiet
 
 Range = tuple[float, float]
@@ -36,10 +35,7 @@ def activations(encoder: Path) -> list[tuple[str, str]]:
 def measure_ranges(encoder: Path, images: Iterable[Pixels]) -> list[Range]:
     """For each of `activations`, extremes that most images stay within. Rare peaks are not worth the precision."""
     names = [name for _, name in activations(encoder)]
-    model = onnx.load(encoder)
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    session = ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-    extremes = np.array([[(t.min(), t.max()) for t in session.run(names, {"image": image[None]})] for image in images])
+    extremes = np.array([[(t.min(), t.max()) for t in tensors] for tensors in observe(encoder, names, images)])
     lows, highs = np.median(extremes, axis=0).T.tolist()
     return list(zip(lows, highs, strict=True))
 
@@ -59,18 +55,6 @@ def quantise_convolutions(encoder: Path, ranges: list[Range], probe: Pixels, out
             extra_options={"TensorQuantOverrides": overrides},
             **_WEIGHTS,
         )
-
-
-def quantise_products(encoder: Path, output: Path) -> None:
-    """For transformers, whose activations have outliers that no fixed range suits: ranges are found for each image."""
-    with tempfile.TemporaryDirectory(dir=output.parent) as scratch, quiet():
-        # Folding constants first turns the slices of attention weights into weights of their own.
-        options = ort.SessionOptions()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_BASIC
-        options.optimized_model_filepath = str(Path(scratch, "folded.onnx"))
-        options.add_session_config_entry("session.optimized_model_external_initializers_file_name", "folded.data")
-        ort.InferenceSession(encoder, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"])
-        quantize_dynamic(options.optimized_model_filepath, output, op_types_to_quantize=["MatMul"], **_WEIGHTS)
 
 
 def _after_relu(encoder: Path, ranges: list[Range]) -> dict[str, Range]:

@@ -1,0 +1,145 @@
+"""The int8 form of a transformer, on a very small random one with the outliers that trained ones have."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import timm
+import torch
+from onnxscript import ir
+
+import ncg_sdk
+import ncg_training
+from helpers import COLOURS, paint
+from ncg_sdk.images import Preprocessing, decode
+from ncg_sdk.runtime import cosine_distance
+from ncg_sdk.sessions import open_cpu
+from ncg_training import pipeline
+from ncg_training.encoders import Encoder
+from ncg_training.int8 import earn_by_measurement, selection, transformers
+from ncg_training.int8.candidates import transformer
+from ncg_training.int8.editing import array
+from ncg_training.int8.patches import _dithered
+from test_training import Recording
+
+SIZE, PATCH, DEPTH = 48, 8, 3
+IMAGES = np.stack([decode(paint(colour), Preprocessing(SIZE)) for colour in COLOURS.values()])
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    torch.manual_seed(0)
+    shape = {"img_size": SIZE, "patch_size": PATCH, "depth": DEPTH, "embed_dim": 32, "num_heads": 2}
+    config = {"input_size": (3, SIZE, SIZE), "crop_pct": 1.0}
+    model = timm.create_model("vit_tiny_patch16_224", num_classes=0, pretrained_cfg_overlay=config, **shape)
+    model.requires_grad_(False).pos_embed.zero_()  # Equal patches then give equal tokens.
+    for block in model.blocks:
+        for layer in (block.attn.qkv, block.attn.proj, block.mlp.fc1, block.mlp.fc2):
+            layer.weight.normal_(std=layer.in_features**-0.5)
+            layer.bias.normal_(std=0.1)
+        for norm, layer in ((block.norm1, block.attn.qkv), (block.norm2, block.mlp.fc1)):
+            norm.weight[3], norm.bias[7] = 60, 40
+            layer.weight[:, 3] /= 60
+            layer.bias -= 40 * layer.weight[:, 7]
+    folder = tmp_path_factory.mktemp("vit")
+    timm.models.save_for_hf(model, folder, model_args=shape, safe_serialization=True)
+    return Encoder(str(folder))
+
+
+@pytest.fixture(scope="module")
+def trained(encoder, colour_data, tmp_path_factory):
+    """A bundle, and what its int8 encoder was judged on."""
+    judged = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(selection, "FEWEST_IMAGES", 50)
+        patch.setattr(selection, "_MOST_EXTRA_FLAGS", 1)  # Paintings are so alike that any rounding looks strange.
+        patch.setattr(pipeline, "earn_by_measurement", lambda *args: judged.extend(args) or earn_by_measurement(*args))
+        bundle = tmp_path_factory.mktemp("int8") / "bundle"
+        ncg_training.train(bundle, colour_data, encoder=encoder.name, device="cpu")
+        yield SimpleNamespace(bundle=bundle, judge=lambda progress: earn_by_measurement(*judged[:-1], progress))
+
+
+def encode(model, images=IMAGES):
+    return open_cpu(model).run(None, {"image": images})[0]
+
+
+def distance(model, encoder, images=IMAGES):
+    return max(map(cosine_distance, encode(model, images), encode(encoder.path, images)))
+
+
+def nodes(model, operator):
+    return [node for node in ir.load(model).graph if node.op_type == operator]
+
+
+def unrounded(encoder, path, merge, monkeypatch):
+    monkeypatch.setattr(transformers, "quantise_products", lambda *_: None)
+    monkeypatch.setattr(transformers, "quantise_patches", lambda *_: None)
+    transformers.quantise_transformer(encoder.path, SIZE, path, merge)
+    return path
+
+
+def test_fusing_smoothing_and_dropping_tokens_change_no_feature(encoder, tmp_path, monkeypatch):
+    model = unrounded(encoder, tmp_path / "fp32.onnx", False, monkeypatch)
+    np.testing.assert_allclose(encode(model), encode(encoder.path), atol=1e-3)
+    assert len(nodes(model, "MultiHeadAttention")) == DEPTH
+    assert len(nodes(model, "Gather")) > len(nodes(encoder.path, "Gather"))
+
+
+def test_merging_loses_nothing_where_patches_repeat(encoder, tmp_path, monkeypatch):
+    model = unrounded(encoder, tmp_path / "fp32.onnx", True, monkeypatch)
+    mostly_flat = IMAGES.copy()
+    mostly_flat[:, : SIZE - 2 * PATCH] = 255 - IMAGES[:, :1, :1]
+    np.testing.assert_allclose(encode(model, mostly_flat), encode(encoder.path, mostly_flat), atol=1e-3)
+    noise = np.random.default_rng(0).integers(0, 256, IMAGES.shape, np.uint8)
+    assert np.abs(encode(model, noise) - encode(encoder.path, noise)).max() > 0.01
+
+
+def test_every_layer_is_quantised_and_outliers_do_no_harm(encoder):
+    model = transformer(encoder, merge=False)
+    assert len(nodes(model, "MatMulIntegerToFloat")) == 1 + 6 * DEPTH
+    assert distance(model, encoder) < 0.001
+
+
+@pytest.mark.parametrize("merge", [False, True])
+def test_features_are_the_same_in_any_batch(encoder, merge):
+    model = transformer(encoder, merge)
+    images = np.concatenate([IMAGES, np.zeros_like(IMAGES[:1]), np.full_like(IMAGES[:1], 255)])
+    together = encode(model, images)
+    assert np.isfinite(together).all()
+    np.testing.assert_array_equal(together, np.concatenate([encode(model, image[None]) for image in images]))
+
+
+def test_weights_use_more_than_seven_bits_but_cannot_saturate(encoder):
+    for product in nodes(transformer(encoder, merge=False), "MatMulIntegerToFloat"):
+        levels = array(product.inputs[1]).astype(int)
+        pairs = levels.reshape(-1, 2, levels.shape[1])
+        assert 255 * max(pairs.clip(min=0).sum(1).max(), -pairs.clip(max=0).sum(1).min()) < 2**15
+        assert np.abs(levels).max() > 64
+
+
+def test_a_patchs_rounding_errors_cancel_over_any_flat_rectangle():
+    kernel = np.random.default_rng(0).normal(0, 20, (32, 32, 50)).astype(np.float32)
+    assert np.abs((_dithered(kernel) - kernel)[3:29, 5:20].sum((0, 1))).max() <= 2
+
+
+def test_training_earns_int8_and_does_none_of_the_work_twice(trained):
+    with ncg_sdk.load(trained.bundle, "cpu") as model:
+        assert model.runtime.encoder.description == "onnxruntime int8 on cpu"
+        assert model.predict(paint(COLOURS["Cool/green"], seed=90)).labels[0].id == "green"
+    assert nodes(trained.bundle / "encoder.int8.onnx", "TopK")
+    assert trained.judge(progress := Recording())
+    assert progress.seen == ["Reading images"]
+
+
+def test_a_form_that_loses_accuracy_gives_way_to_the_next_and_then_to_fp32(trained, encoder, tmp_path, monkeypatch):
+    sound, ruined = transformer(encoder, merge=False), tmp_path / "ruined.onnx"
+    model = ir.load(sound)
+    weight = next(node for node in model.graph if node.op_type == "MatMulIntegerToFloat").inputs[1]
+    weight.const_value = ir.tensor(-array(weight), name=weight.name)
+    ir.save(model, ruined)
+
+    monkeypatch.setattr(selection, "candidates", lambda *_: [ruined, sound])
+    assert trained.judge(Recording()).path == sound
+    monkeypatch.setattr(selection, "candidates", lambda *_: [ruined])
+    assert trained.judge(progress := Recording()) is None
+    assert "could cost too much top-1" in progress.seen[-1]
