@@ -16,6 +16,9 @@ import ncg_sdk
 import ncg_training
 from helpers import COLOURS, paint, paint_folders, shared
 from ncg_sdk.errors import DataError, EncoderError, NcgError
+from ncg_sdk.images import decode
+from ncg_sdk.onnx_runtime import fp32_encoder
+from ncg_sdk.runtime import cosine_distance
 from ncg_training import Progress, make_recipe
 from ncg_training.encoders import Encoder
 from ncg_training.features import extract_features
@@ -118,12 +121,16 @@ def test_names_alone_make_a_classifier_on_the_real_clip(tmp_path):
     folder = shared("photos")
     (tmp_path / "graph.txt").write_text("animal\n  parrot\n  water animal\n    fish\n    frog\nvehicle\n  bus\n")
     manifest = ncg_training.train(tmp_path / "out", graph=str(tmp_path / "graph.txt"))
-    assert (manifest.encoder.name, manifest.encoder.variants, manifest.calibrated) == ("clip-b32", (), False)
+    assert (manifest.encoder.name, manifest.calibrated) == ("clip-b32", False)
     assert "label names" in manifest.summary
-    with ncg_sdk.load(tmp_path / "out") as model:
+    with ncg_sdk.load(tmp_path / "out", "cpu") as model:
         assert {label: model.predict(folder / name).labels[0].id for label, name in photos.items()} == {
             label: label for label in photos
         }
+        assert model.runtime.encoder.description == "onnxruntime int8 on cpu"
+        pixels = np.stack([decode(folder / name, manifest.preprocessing) for name in photos.values()])
+        exact = fp32_encoder(tmp_path / "out" / "encoder.onnx", "cpu")(pixels)
+        assert max(map(cosine_distance, model.runtime.encoder(pixels), exact)) < 0.005
 
 
 def test_clip_matches_open_clip_even_when_named_without_its_activation():
