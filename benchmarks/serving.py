@@ -2,14 +2,16 @@
 
     python benchmarks/serving.py --bundle out/ --photos ../shared/data/photos [--seconds 10]
 
-The load comes from this process. Where it shares cores with the server it
-takes throughput from it, so images per second of the server's own CPU time are given too.
+The load comes from this process. For throughput it has one core and the server has the rest, as on Linux `taskset`
+gives them. With --share-cores the two compete, so images per second of the server's own CPU time are given too.
 """
 
 import argparse
 import asyncio
 import itertools
+import os
 import statistics
+import subprocess
 import sys
 import time
 from collections import Counter
@@ -23,6 +25,7 @@ import ncg_sdk
 from ncg_sdk.service import ncg_pb2 as pb
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from helpers import NCG
 from servers import Server
 
 PEAK_CALLERS = 32
@@ -96,7 +99,7 @@ async def measure(title, work, load, process, seconds):
     return codes["OK"] / wall, codes["OK"] / cpu
 
 
-async def under_load(server, client, photos, seconds):
+async def under_load(server, photos, seconds):
     process = psutil.Process(server.process.pid)
     async with grpc.aio.insecure_channel(server.address) as channel:
         load = Load(channel, photos)
@@ -107,7 +110,11 @@ async def under_load(server, client, photos, seconds):
         ]:
             kept, kept_cpu = await measure(title, work, load, process, seconds)
             print(f"  {kept / peak:.0%} of peak throughput, and {kept_cpu / peak_cpu:.0%} for each CPU second")
-        saturating = asyncio.create_task(load.saturate(600, callers=PEAK_CALLERS // 2))
+
+
+async def saturated_latency(server, client, photos):
+    async with grpc.aio.insecure_channel(server.address) as channel:
+        saturating = asyncio.create_task(Load(channel, photos).saturate(600, callers=PEAK_CALLERS // 2))
         await asyncio.to_thread(latency, "encoder saturated", client, photos, 15)
         saturating.cancel()
 
@@ -116,15 +123,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bundle", type=Path, default=Path("out"))
     parser.add_argument("--photos", type=Path, required=True, help="A folder with JPEGs at any depth.")
-    parser.add_argument("--seconds", type=float, default=10, help="For each level of load.")
+    parser.add_argument("--seconds", type=float, default=20, help="For each level of load.")
+    parser.add_argument("--share-cores", action="store_true")
     arguments = parser.parse_args()
     files = sorted(file for file in arguments.photos.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg"))
     photos = [file.read_bytes() for file in files[:200]]
-    # Few handles, so that their cache is full before memory is watched.
-    with Server(arguments.bundle, "--handles", 64) as server, ncg_sdk.connect(server.address) as client:
+    with Server(arguments.bundle) as server, ncg_sdk.connect(server.address) as client:
         print(f"{client.describe().runtime}; {len(photos)} photos of {statistics.mean(map(len, photos)) / 1000:.0f} kB")
         latency("idle", client, photos, 60)
-        asyncio.run(under_load(server, client, photos, arguments.seconds))
+        asyncio.run(saturated_latency(server, client, photos))
+    command = [NCG]
+    if not arguments.share_cores:
+        ours, *theirs = map(str, os.sched_getaffinity(0))
+        subprocess.run(["taskset", "--all-tasks", "-pc", ours, str(os.getpid())], check=True, capture_output=True)
+        command = ["taskset", "-c", ",".join(theirs), NCG]
+    # Few handles, so that their cache is full before memory is watched.
+    with Server(arguments.bundle, "--handles", 32, command=command) as server:
+        asyncio.run(under_load(server, photos, arguments.seconds))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ class Capacity:
 
     def __init__(self, name: str, most: int, most_bytes: float = math.inf) -> None:
         self.name, self.most, self._most_bytes = name, most, most_bytes
+        self.refusal = f"The server has no room for more {name}. Try again after a pause."
         self._count = self._bytes = 0
         self._freed = asyncio.Event()
         metrics.QUEUE.labels(name).set_function(lambda: self._count)
@@ -22,7 +23,10 @@ class Capacity:
 
     def check(self, size: int = 0) -> None:
         if not self._fits(size):
-            raise BusyError(f"The server has no room for more {self.name}. Try again after a pause.")
+            raise BusyError(self.refusal)
+
+    def is_full(self) -> bool:
+        return not self._fits(0)
 
     @contextmanager
     def hold(self, size: int = 0) -> Iterator[None]:

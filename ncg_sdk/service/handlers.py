@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -18,6 +17,7 @@ from ncg_sdk.service.capacity import Capacity
 from ncg_sdk.service.logs import log
 from ncg_sdk.service.security import Token
 from ncg_sdk.service.servicer import Servicer, without_frames
+from ncg_sdk.service.shedding import Shedder
 
 Request = TypeVar("Request", bound=Message)
 Context = Any  # grpc.aio.ServicerContext
@@ -27,7 +27,7 @@ _MOST_CALLS = 2048
 _MOST_STREAMS = 16
 _MOST_UPLOADS = 16  # For each method. A message's size is unknown until all of it is in memory.
 _UPLOAD_SECONDS = 60
-_PAUSE_PER_REFUSAL, _LONGEST_PAUSE = 0.005, 0.5
+_NEED_ROOM = ("Predict", "PredictBatch")
 
 _RECEIVE = metrics.STAGE_SECONDS.labels("receive")
 
@@ -39,7 +39,7 @@ class Handlers:
         self._servicer, self._token = servicer, token
         self.calls = Capacity("calls", _MOST_CALLS + servicer.images.most)
         self._streams = Capacity("streams", _MOST_STREAMS)
-        self._refusing = 0
+        self._shedder = Shedder()
 
     def add_to(self, server: grpc.aio.Server) -> None:
         servicer = self._servicer
@@ -58,32 +58,26 @@ class Handlers:
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)])
 
     async def _call(self, method: str, serve: Serve, _: object, context: Context) -> bytes | None:
+        if (
+            method in _NEED_ROOM
+            and self._servicer.images.is_full()
+            and self._token.admits(context.invocation_metadata())
+        ):
+            await self._shedder.refuse(method, self._servicer.images.refusal, context)
         started = time.perf_counter()
         try:
             self._token.check(context.invocation_metadata())
             with self.calls.hold():
-                reply = await self._pace_refusals(serve, context)
+                reply = await serve(context)
         except asyncio.CancelledError:
             _record(method, "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED", started)
             raise
+        except BusyError as error:
+            await self._shedder.refuse(method, str(without_frames(error)), context)
         except Exception as error:
             await _fail(method, error, started, context)
         _record(method, "OK", started)
         return reply
-
-    async def _pace_refusals(self, serve: Serve, context: Context) -> bytes | None:
-        """A lone refusal is immediate, but callers that all retry at once would take the CPU from the encoder."""
-        try:
-            return await serve(context)
-        except BusyError as error:
-            refusal = without_frames(error)
-        pause = min(self._refusing * _PAUSE_PER_REFUSAL, _LONGEST_PAUSE, (context.time_remaining() or math.inf) / 2)
-        self._refusing += 1
-        try:
-            await asyncio.sleep(pause)
-        finally:
-            self._refusing -= 1
-        raise refusal
 
     def _unary(
         self, kind: type[Request], answer: Callable[[Request], Awaitable[Message]], needs: Capacity | None = None
@@ -133,8 +127,7 @@ async def _fail(method: str, cause: Exception, started: float, context: Context)
         log(logging.ERROR, "fault", cause, method=method)
         error = ServerError("The server failed on this request. Its log has the details.")
     packed = wire.pack_error(error)
-    # A line for each refusal would add to the overload that it reports.
-    _record(method, error.status, started, logging.DEBUG if isinstance(error, BusyError) else logging.INFO, packed.kind)
+    _record(method, error.status, started, logging.INFO, packed.kind)
     await context.abort(wire.status_of(error), packed.message, ((wire.KIND_TRAILER, packed.kind),))
 
 
