@@ -1,5 +1,8 @@
 """From the reasoner's arrays to a prediction that a person can read."""
 
+from collections.abc import Callable, Sequence
+from typing import Any
+
 import numpy as np
 
 from ncg_sdk.arrays import Floats, Indices
@@ -18,6 +21,19 @@ from ncg_sdk.runtime import GraphReasoner, Reasoning
 
 # Below this probability, the image speaks strongly against a statement.
 SURPRISING = 0.01
+
+
+class _Steps(Sequence[Step]):
+    """A whole trace whose steps are made as they are read: a drawing reads a few dozen of many thousands."""
+
+    def __init__(self, step: Callable[[int], Step], count: int) -> None:
+        self._step, self._nodes = step, range(count)
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def __getitem__(self, node: Any) -> Any:
+        return self._step(self._nodes[node])
 
 
 class Answer:
@@ -63,10 +79,10 @@ class Answer:
             runner_up=counterfactual(trials, self.after.probabilities, others[0]) if others else None,
         )
 
-    def trace(self) -> tuple[Step, ...]:
+    def trace(self) -> Sequence[Step]:
         graph = self.bundle.graph
         if self.options.trace != "default":
-            return tuple(map(self._step, range(len(graph.concepts)))) if self.options.trace == "all" else ()
+            return _Steps(self._step, len(graph.concepts)) if self.options.trace == "all" else ()
         was, now = (int(graph.label_nodes[run.probabilities.argmax()]) for run in (self.before, self.after))
         return tuple(map(self._step, sorted({*graph.lineage(now), *self.statements, was})))
 

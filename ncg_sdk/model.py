@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from itertools import starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ncg_sdk.images import ImageInput, each_held_still, held_still, image_name
 from ncg_sdk.interventions import Do, Statements, as_arrays
 from ncg_sdk.onnx_runtime import Precision, RuntimeFactory, onnx_runtime
 from ncg_sdk.options import DEFAULT_TOP, Options, Query
-from ncg_sdk.prediction import Prediction
+from ncg_sdk.prediction import Prediction, Step
 from ncg_sdk.runtime import Reasoning, Runtime, encode_decodable
 from ncg_sdk.sessions import Device
 
@@ -71,6 +71,11 @@ class Model(Classifier):
         """`intervene`, for a caller that has kept only a prediction's `memory`."""
         return self._answer_alone(seen, self._query(do, top, options))
 
+    def reconsider_to_draw(self, seen: Seen, do: Do | None, **options: Any) -> Prediction:
+        """`reconsider` with the whole trace, made only as far as it is read. It cannot be serialised or compared."""
+        query = Query.of(self.graph, do, Options.of(**options | {"trace": "all"}))
+        return self._answer_alone(seen, query._replace(lazy_trace=True))
+
     def close(self) -> None:
         self._batcher.close()
 
@@ -118,7 +123,7 @@ class Model(Classifier):
             labels_before=answer.labels_before() if query.statements else labels,
             do={self.graph.concepts[node].id: value for node, value in query.statements.items()},
             warnings=answer.warnings(),
-            trace=answer.trace(),
+            trace=cast(tuple[Step, ...], answer.trace()) if query.lazy_trace else tuple(answer.trace()),
             bundle=seen.bundle,
             questions=answer.questions(),
             backed_off=answer.backed_off(),

@@ -67,6 +67,7 @@ class Query(NamedTuple):
     askable: Flags  # [concepts]
     chosen: list[int]
     effects_on: int | None = None
+    lazy_trace: bool = False
 
     @classmethod
     def of(cls, graph: Graph, do: Do | None, options: Options) -> Self:

@@ -51,7 +51,7 @@ class Api:
     def __init__(self, model: Model, **options: Any) -> None:
         self._model, self._graph = model, model.graph
         asked = Options.of(**options)
-        self._options = msgspec.structs.replace(asked, confidence=asked.confidence or DEFAULT_CONFIDENCE, trace="all")
+        self._options = msgspec.structs.replace(asked, confidence=asked.confidence or DEFAULT_CONFIDENCE)
         Query.of(self._graph, None, self._options)  # An unknown concept should stop the start, not each update.
         self._photos: LRUCache[str, Seen] = LRUCache(REMEMBERED_PHOTOS)
         self._lock = threading.Lock()
@@ -78,7 +78,7 @@ class Api:
         do = {self._spelling(node): value for node, value in update.facts}
         label = self._spelling(update.label) if update.effects and update.label is not None else None
         options = msgspec.structs.replace(self._options, effects=update.effects, effects_on=label).as_keywords()
-        return answer_view(self._graph, self._model.reconsider(seen, do, **options), update.width)
+        return answer_view(self._graph, self._model.reconsider_to_draw(seen, do, **options), update.width)
 
     def search(self, request: bytes) -> Json:
         return {"matches": matches_view(self._graph, msgspec.json.decode(request, type=Search).text)}
