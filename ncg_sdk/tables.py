@@ -69,19 +69,20 @@ def open_table(path: Path, failure: type[NcgError], expected: Collection[str] = 
 
 def _parse(file: TextIO, path: Path, failure: type[NcgError], expected: Collection[str]) -> tuple[Header, Rows]:
     sample = file.read(_SAMPLE_CHARACTERS)
-    separator = max(_SEPARATORS, key=lambda separator: _rows_split_by(sample, separator))
+    headings = {normalise(name) for name in expected}
+    separator = _separator(sample, headings)
     lines = chain(io.StringIO(sample + file.readline(_MAX_LINE)), iter(partial(file.readline, _MAX_LINE), ""))
 
     def all_rows() -> Rows:
         try:
-            yield from _rows(lines, separator, strict=True)
+            yield from _rows(lines, separator)
         except csv.Error as error:
             raise failure(f"{path} is not valid CSV: {error}. Look for a quote that is not closed.") from None
 
     rows = all_rows()
     if not (first := dict(islice(rows, _SAMPLE_ROWS))):
         raise failure(f"{path} is empty. Give it a header, then the rows.")
-    start = _header_line(first, {normalise(name) for name in expected})
+    start = _header_line(first, headings)
     header = first[start]
 
     def body() -> Rows:
@@ -102,9 +103,9 @@ def _parse(file: TextIO, path: Path, failure: type[NcgError], expected: Collecti
     return Header(path, header), body()
 
 
-def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Rows:
+def _rows(lines: Iterable[str], separator: str) -> Rows:
     """Each row that holds anything, without its trailing empty cells, and the line that it is on."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
         while cells and not cells[-1]:
@@ -113,8 +114,18 @@ def _rows(lines: Iterable[str], separator: str, strict: bool = False) -> Rows:
             yield reader.line_num, cells
 
 
-def _rows_split_by(sample: str, separator: str) -> int:
-    return sum(len(row) > 1 for _, row in islice(_rows(io.StringIO(sample), separator), _SAMPLE_ROWS))
+def _separator(sample: str, expected: set[str]) -> str:
+    """The one that splits the header, and then the most rows. Cells may hold the others without quotes."""
+
+    def evidence(separator: str) -> tuple[bool, int]:
+        rows = csv.reader(io.StringIO(sample), delimiter=separator, skipinitialspace=True)
+        filled = list(islice((row for row in rows if any(map(str.strip, row))), _SAMPLE_ROWS))
+        header_widths = [len(row) for row in filled if expected.intersection(map(_heading, row))]
+        if header_widths and max(header_widths) == 1:  # One column, so whatever splits a row is part of a cell.
+            return False, 0
+        return bool(header_widths), sum(len(row) > 1 for row in filled)
+
+    return max(_SEPARATORS, key=evidence)
 
 
 def _header_line(rows: dict[int, list[str]], expected: set[str]) -> int:

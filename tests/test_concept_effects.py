@@ -205,7 +205,7 @@ def test_the_command_prints_effects_and_draws_only_if_asked(colour_bundle, colou
     assert text.endswith("ruling out green.\n    To see it, use --do Warm=0 --do Blue=1\n")
     assert [file.name for file in tmp_path.iterdir()] == ["a.jpg"]
     result = ncg(*command, "--json", "--output", "why.svg", cwd=tmp_path)
-    assert json.loads(result.stdout)["effects"] == expected.to_dict()["effects"]
+    assert json.loads(result.stdout) == expected.to_dict() | {"image": "a.jpg"}
     assert (tmp_path / "why.svg").is_file()
 
 

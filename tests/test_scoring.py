@@ -99,6 +99,9 @@ def test_a_mistake_is_refused_before_anything_is_written(colour_bundle, tmp_path
     ]:
         with pytest.raises(OutputError, match=cause):
             score("list.csv", colour_bundle, output, overwrite=True)
+    for pattern in "l*.csv", "**/*.csv":
+        with pytest.raises(OutputError, match="one of the inputs"):
+            score(pattern, colour_bundle, "list.csv", overwrite=True)
     assert sorted(tmp_path.iterdir()) == before
 
 

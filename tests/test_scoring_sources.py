@@ -85,12 +85,14 @@ def test_a_folder_as_people_have_them(scored, tmp_path):
         ("p/**/b/*.png", ["p/a/b/4.png"]),
         ("[x]", ["[x]/5.jpg"]),
         ("*.csv", ["one", "two"]),
+        ("**/*.csv", ["one", "two", "three"]),
+        ("**/b", ["p/a/b/3.jpg", "p/a/b/4.png"]),
     ],
 )
 def test_patterns(tmp_path, monkeypatch, pattern, expected):
     monkeypatch.chdir(tmp_path)
     write(tmp_path, dict.fromkeys(["p/1.jpg", "p/a/2.jpg", "p/a/b/3.jpg", "p/a/b/4.png", "p/x.txt", "[x]/5.jpg"], b""))
-    write(tmp_path, {"1.csv": b"image\none", "2.csv": b"image\ntwo"})
+    write(tmp_path, {"1.csv": b"image\none", "2.csv": b"image\ntwo", "p/a/b/3.csv": b"image\nthree"})
     (tmp_path / "p/a/b/loop").symlink_to("..")
     assert [item.name for item in Sources([pattern])] == expected
 
@@ -144,6 +146,14 @@ def test_a_shard_that_is_cut_short_says_so_and_the_next_is_read(scored, tmp_path
     assert "cut short" in rows[-4]["error"]
 
 
+@pytest.mark.parametrize("compression", ["", "gz"])
+def test_images_after_a_shards_end_mark_are_not_lost_in_silence(scored, tmp_path, compression):
+    write(tmp_path, {"a.tar": tar_of({"1.jpg": GREEN}, compression) + tar_of({"2.jpg": NAVY}, compression)})
+    rows = scored("a.tar")
+    assert outcomes(rows) == [("a.tar/1.jpg", "green"), ("a.tar", "failed")]
+    assert "more follows its end mark" in rows[1]["error"]
+
+
 def test_each_row_of_a_manifest_has_its_own_fate(scored, tmp_path):
     write(tmp_path, {"lists/in/green.jpg": GREEN, "navy.jpg": NAVY})
     os.mkfifo(tmp_path / "lists/pipe.jpg")
@@ -190,9 +200,20 @@ def test_manifests_saved_in_other_ways_read_alike(tmp_path, name, content):
     assert read == [("a.jpg", {"x": 1, "y": 0}), ("b.jpg", {})]
 
 
-def test_one_column_may_have_a_title(tmp_path):
-    (tmp_path / "a.csv").write_text("March, all shops\nImage\na.jpg\n")
-    assert [item.name for item in Sources([str(tmp_path / "a.csv")])] == ["a.jpg"]
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("March, all shops\nImage\na.jpg\n", ["a.jpg"]),
+        ("image\na;1.jpg\nb|2.jpg\n", ["a;1.jpg", "b|2.jpg"]),
+        ("image;\na.jpg;\n", ["a.jpg"]),
+        ("image;do\na, 1.jpg;\nb, 2.jpg;\n", ["a, 1.jpg", "b, 2.jpg"]),
+        ("image,do\na;1.jpg,\nb;2.jpg,\n", ["a;1.jpg", "b;2.jpg"]),
+        ("March, all shops\nimage\tdo\na, 1.jpg\tx=1\n", ["a, 1.jpg"]),
+    ],
+)
+def test_a_title_or_a_name_may_hold_another_separator(tmp_path, text, names):
+    (tmp_path / "a.csv").write_text(text)
+    assert [item.name for item in Sources([str(tmp_path / "a.csv")])] == names
 
 
 @pytest.mark.parametrize("name", ["long.csv", "long.tar"])

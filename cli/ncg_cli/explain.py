@@ -56,7 +56,10 @@ def explain(
     from ncg_sdk import Options, load
     from ncg_sdk.interventions import parse_do
 
-    options = Options.of(confidence=confidence, questions=0, effects=effects or label is not None, effects_on=label)
+    questions = None if as_json else 0  # The JSON is that of `ncg predict`.
+    options = Options.of(
+        confidence=confidence, questions=questions, effects=effects or label is not None, effects_on=label
+    )
     run = _explain_folder if Path(image).is_dir() else _explain_image
     run(
         partial(load, bundle, device, precision),

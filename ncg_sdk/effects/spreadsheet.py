@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ncg_sdk.effects.average import AverageEffects
 from ncg_sdk.errors import NcgError
-from ncg_sdk.scoring.formats import _inert as inert
+from ncg_sdk.text import never_a_formula
 
 _HEADER = ("label_id", "label", "concept_id", "concept", "effect", "if_false", "if_true", "logit_effect")
 
@@ -24,7 +24,7 @@ def check_destination(path: Path, replace: bool = False) -> None:
 def save(averages: AverageEffects, path: str | os.PathLike[str], replace: bool = False) -> None:
     check_destination(path := Path(path), replace)
     rows = (
-        [*map(inert, (label.id, label.name, e.id, e.name)), e.effect, e.if_false, e.if_true, e.logit_effect]
+        [*map(never_a_formula, (label.id, label.name, e.id, e.name)), e.effect, e.if_false, e.if_true, e.logit_effect]
         for label in averages.labels
         for e in label.concepts
     )

@@ -2,9 +2,7 @@
 
 import csv
 import io
-import re
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO, Protocol
 
@@ -12,9 +10,7 @@ import msgspec
 
 from ncg_sdk.scoring.errors import OutputError
 from ncg_sdk.scoring.rows import Row
-
-# Where a formula could begin: at the start of a cell, or after what some spreadsheets take for the end of one.
-_FORMULA = re.compile(r"(?:^|(?<=[;\t\r\n]))(?=[ \"]*[=+\-@\uff1d\uff0b\uff0d\uff20])|^(?=[\t\r\n])")
+from ncg_sdk.text import never_a_formula
 
 
 class Format(Protocol):
@@ -65,16 +61,10 @@ class Csv:
         for label in (row.labels or ())[1:]:
             cells += label.id, label.name, label.probability
         cells += [None] * (len(self._header) - len(cells))
-        return [_inert(cell) if isinstance(cell, str) else cell for cell in cells]
+        return [never_a_formula(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def _csv(rows: Iterable[Sequence[object]]) -> bytes:
     text = io.StringIO()
     csv.writer(text).writerows(rows)
     return text.getvalue().encode()
-
-
-@lru_cache(maxsize=4096)
-def _inert(text: str) -> str:
-    """An apostrophe tells a spreadsheet that what follows is text."""
-    return _FORMULA.sub("'", text)

@@ -14,7 +14,7 @@ from ncg_sdk.onnx_runtime import Precision, RuntimeFactory, onnx_runtime
 from ncg_sdk.options import DEFAULT_TOP, Options, Query
 from ncg_sdk.scoring.backlog import Backlog
 from ncg_sdk.scoring.cores import default_workers
-from ncg_sdk.scoring.errors import OutputError, WorkerError
+from ncg_sdk.scoring.errors import WorkerError
 from ncg_sdk.scoring.formats import format_of
 from ncg_sdk.scoring.journal import Journal, open_journal
 from ncg_sdk.scoring.progress import Progress, Silent
@@ -63,8 +63,6 @@ def score(
         raise NcgError(f"workers must be a whole number from 1 up, but it is {workers!r}.")
     progress, output = progress or Silent(), Path(output)
     names = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
-    if os.path.realpath(output) in (os.path.realpath(name) for name in names if name.endswith(output.suffix)):
-        raise OutputError(f"{output} is one of the inputs. Name another file for the results.")
     sources = Sources(names)
     opened, options = Bundle.open(bundle), Options.of(top=top, confidence=confidence, askable=askable)
     query = Query.of(opened.graph, do, options)
@@ -79,7 +77,7 @@ def score(
         format_of(output, min(top, len(opened.graph.labels))),
     )
     with open_journal(output, overwrite) as journal:
-        survey = sources.survey()
+        survey = sources.survey(output)
         for note in survey.notes:
             progress.note(note)
         journal.begin(

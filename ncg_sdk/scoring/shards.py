@@ -33,8 +33,7 @@ class Shard(NamedTuple):
                     reached = f" at or after {member.name}"
                     if _is_wanted(member):
                         yield self._input(tar, member)
-                while tar.fileobj and tar.fileobj.read(1 << 20):  # A compressed file's checksum is at its end.
-                    pass
+                _check_rest_is_empty(tar)
         except _DAMAGE as error:
             cause = getattr(error, "strerror", None) or f"it is damaged or cut short{reached} ({first_line(error)})"
             yield Input(self.name, error=f"Cannot read {self.name}: {cause}. Copy or download it again.")
@@ -69,6 +68,13 @@ class _CheckedHeader(tarfile.TarInfo):
         if self.type in _EXTENDED_HEADERS and not 0 <= self.size <= _MAX_HEADER_BYTES:
             raise tarfile.ReadError("oversized header")
         return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
+
+
+def _check_rest_is_empty(tar: tarfile.TarFile) -> None:
+    """Any block of zeros passes for the end. Reading on also reaches a compressed file's checksum."""
+    while tar.fileobj and (rest := tar.fileobj.read(1 << 20)):
+        if rest.strip(b"\0"):
+            raise tarfile.ReadError("more follows its end mark, as when shards are joined with cat")
 
 
 def _is_wanted(member: tarfile.TarInfo) -> bool:

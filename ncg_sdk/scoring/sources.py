@@ -12,6 +12,7 @@ from typing import NamedTuple
 from ncg_sdk.errors import DataError
 from ncg_sdk.folders import is_bundle, is_junk, may_be_image, walk
 from ncg_sdk.names import listing
+from ncg_sdk.scoring.errors import OutputError
 from ncg_sdk.scoring.inputs import Input, file_stamp
 from ncg_sdk.scoring.manifests import MANIFEST_SUFFIXES, read_manifest
 from ncg_sdk.scoring.shards import SHARD_SUFFIXES, Shard
@@ -36,9 +37,9 @@ class Sources:
     def __init__(self, sources: Sequence[str]) -> None:
         self._sources, self._base = sources, Path.cwd()
 
-    def survey(self) -> Survey:
-        """List everything once, so that a bad source is refused before any work."""
-        lister, digest, images, exact = _Lister(self._base), hashlib.sha256(), 0, True
+    def survey(self, output: Path | None = None) -> Survey:
+        """List everything once, so that a bad source, or one that is the `output`, is refused before any work."""
+        lister, digest, images, exact = _Lister(self._base, output), hashlib.sha256(), 0, True
         empty = []
         for source in self._sources:
             before = images
@@ -67,8 +68,8 @@ class Sources:
 
 
 class _Lister:
-    def __init__(self, base: Path) -> None:
-        self._base = base
+    def __init__(self, base: Path, output: Path | None = None) -> None:
+        self._base, self._output = base, output
         self._notes: list[str] = []
         self._left_out: Counter[str] = Counter()
         self._examples: defaultdict[str, list[str]] = defaultdict(list)
@@ -81,9 +82,7 @@ class _Lister:
             return self._matching(source)
         if path.is_dir():
             return self._under(source)
-        if source.lower().endswith(MANIFEST_SUFFIXES):
-            return read_manifest(path, self._notes.append)
-        return self._file(source, str(path))
+        return self._file(source, str(path), _names_manifests(source))
 
     def notes(self) -> list[str]:
         return list(dict.fromkeys(self._notes)) + [
@@ -106,13 +105,12 @@ class _Lister:
                 self._leave_out("bundles", name)
             elif path.is_dir():
                 yield from self._under(name, ending)
-            elif deep == len(parts) and pattern.lower().endswith(MANIFEST_SUFFIXES):
-                yield from read_manifest(path, self._notes.append)
             elif deep == len(parts):
-                yield from self._file(name, str(path))
+                yield from self._file(name, str(path), _names_manifests(pattern))
 
     def _under(self, root: str, ending: Sequence[str] = ()) -> Iterator[Input | Shard]:
-        """The files in a folder, or only those whose paths end in parts that match `ending`."""
+        """The files in a folder, or only those whose paths have, one after another, parts that match `ending`."""
+        manifests_too = bool(ending) and _names_manifests(ending[-1])
         for folder in walk(self._base / root, self._leave_out):
             if folder.repeats is not None:
                 self._leave_out("links that loop or repeat a folder", folder.path)
@@ -121,12 +119,16 @@ class _Lister:
             shown = Path(root, *folder.place)
             named, located = f"{shown}{os.sep}" if shown.parts else "", f"{folder.path}{os.sep}"
             for name in folder.files:
-                if not ending or _ends_like((*folder.place, name), ending):
-                    yield from self._file(named + name, located + name)
+                if not ending or _has_parts_like((*folder.place, name), ending):
+                    yield from self._file(named + name, located + name, manifests_too)
 
-    def _file(self, name: str, path: str) -> Iterator[Input | Shard]:
+    def _file(self, name: str, path: str, manifests_too: bool) -> Iterator[Input | Shard]:
         if may_be_image(name):
             yield Input(name, path)
+        elif manifests_too and _names_manifests(name):
+            if self._output and os.path.realpath(path) == os.path.realpath(self._output):
+                raise OutputError(f"{self._output} is one of the inputs. Name another file for the results.")
+            yield from read_manifest(Path(path), self._notes.append)
         elif name.lower().endswith(SHARD_SUFFIXES) and Path(path).is_file():
             yield Shard(name, path)
         else:
@@ -138,5 +140,10 @@ class _Lister:
             self._examples[reason].append(str(path).removeprefix(f"{self._base}{os.sep}"))
 
 
-def _ends_like(parts: Sequence[str], patterns: Sequence[str]) -> bool:
-    return len(parts) >= len(patterns) and all(map(fnmatch, parts[-len(patterns) :], patterns))
+def _names_manifests(source: str) -> bool:
+    """A table is a manifest only where it is asked for by its extension, and not because it lies among the images."""
+    return source.lower().endswith(MANIFEST_SUFFIXES)
+
+
+def _has_parts_like(parts: Sequence[str], patterns: Sequence[str]) -> bool:
+    return any(all(map(fnmatch, parts[start:], patterns)) for start in range(len(parts) - len(patterns) + 1))
