@@ -8,7 +8,7 @@ from torch import nn
 from torch.testing import assert_close
 
 import ncg_training
-from ncg_training.attribution import average_causal_effect, disagreements, sampling
+from ncg_training.attribution import AttributionError, average_causal_effect, disagreements, sampling
 
 each_method = pytest.mark.parametrize("method", ["sampling", "taylor"])
 seeds = st.integers(0, 2**31)
@@ -144,6 +144,10 @@ class TestLargeProblems:
         result = average_causal_effect(model, data)
         errors = (result.expectations - by_definition(model, data, result.values)).abs().amax(1)
         assert errors[0] <= 0.01 * result.strengths[0]
+
+    def test_a_nan_is_blamed_on_the_value_that_gave_it(self):
+        with pytest.raises(AttributionError, match=r"input \[1\] set to 2\."):
+            average_causal_effect(lambda x: (1.99 - x[:, 1]).log(), torch.rand(200, 2), bounds=(0, 2))
 
     def test_inputs_keep_their_order_across_blocks(self):
         weights = torch.arange(70.0).double()

@@ -27,13 +27,14 @@ def mean_output(
         together = network.batch_size // len(part)
         for start in range(0, len(columns), together):
             chosen = slice(start, start + together)
-            batch = intervened(part, columns[chosen], settings[chosen])
-            means[chosen] += shares @ network(batch.flatten(0, 1)).unflatten(0, batch.shape[:2])
+            # Were a batch kept while the next is made, malloc would keep returning their pages to the system.
+            outputs = network(intervened(part, columns[chosen], settings[chosen]).flatten(0, 1))
+            means[chosen] += shares @ outputs.unflatten(0, (-1, len(part)))
     return means.view(*values.shape, -1)
 
 
 def intervened(rows: Tensor, columns: Tensor, settings: Tensor) -> Tensor:
     """A copy of `rows` for each column, with that column overwritten: `[columns, rows, inputs]`."""
-    copies = rows.repeat(len(columns), 1, 1)
+    copies = rows.expand(len(columns), -1, -1).clone(memory_format=torch.contiguous_format)  # Faster than `repeat`.
     copies[torch.arange(len(columns), device=rows.device), :, columns] = settings[:, None]
     return copies

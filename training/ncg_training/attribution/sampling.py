@@ -1,7 +1,7 @@
 """The interventional expectation by its definition: set the input in every sample, and average the outputs.
 
-A large problem takes a short cut. A few pilot samples are run at every value, which gives a curve its shape. All
-samples are run at a few of the values, the knots, where they show how far off the pilots are; that gap is
+A large problem takes a short cut. A few pilot samples are run at every value, which gives a curve its shape. The
+rest are run at a few of the values, the knots, where they show how far off the pilots are; that gap is
 interpolated. On a quadratic the gap is a straight line, so nothing is lost. Otherwise the knots double until the
 curve has settled or every value is one.
 """
@@ -18,7 +18,7 @@ from ncg_training.attribution.network import Network
 
 SMALL_PROBLEM = 2**19  # Samples times inputs times steps. So little work is not worth any error.
 PILOT_GROUPS = 8
-FEWEST_PILOTS = 64
+FEWEST_PILOTS, MOST_PILOTS = 64, 400  # More would cost more than the knots that they save.
 SAMPLES_PER_PILOT = 16
 FEWEST_KNOTS = 5
 INPUTS_AT_ONCE = 64
@@ -29,8 +29,10 @@ def sampled(network: Network, inputs: Tensor, values: Tensor, *, tolerance: floa
     saves_little = steps < 2 * FEWEST_KNOTS or len(rows) < 2 * FEWEST_PILOTS
     if tolerance == 0 or saves_little or rows.numel() * steps <= SMALL_PROBLEM:
         return mean_output(network, inputs, values, rows)
+    count = min(max(FEWEST_PILOTS, len(rows) // SAMPLES_PER_PILOT), MOST_PILOTS) // PILOT_GROUPS * PILOT_GROUPS
+    pilot_rows, rest = rows[shuffled(rows)].tensor_split([count])
     blocks = zip(inputs.split(INPUTS_AT_ONCE), values.split(INPUTS_AT_ONCE), strict=True)
-    return torch.cat([_refined(network, *block, tolerance) for block in blocks])
+    return torch.cat([_refined(network, *block, pilot_rows, rest, tolerance) for block in blocks])
 
 
 def shuffled(samples: Tensor) -> Tensor:
@@ -38,16 +40,18 @@ def shuffled(samples: Tensor) -> Tensor:
     return torch.randperm(len(samples), generator=torch.Generator().manual_seed(0), device="cpu").to(samples.device)
 
 
-def _refined(network: Network, inputs: Tensor, values: Tensor, tolerance: float) -> Tensor:
-    rows = network.rows
-    groups = rows[shuffled(rows)[: max(FEWEST_PILOTS, len(rows) // SAMPLES_PER_PILOT)]].tensor_split(PILOT_GROUPS)
-    pilots = torch.stack([mean_output(network, inputs, values, group) for group in groups])
-    rough = pilots.mean(0)
+def _refined(
+    network: Network, inputs: Tensor, values: Tensor, pilot_rows: Tensor, rest: Tensor, tolerance: float
+) -> Tensor:
+    pilots = torch.stack([mean_output(network, inputs, values, group) for group in pilot_rows.chunk(PILOT_GROUPS)])
+    rough, share_of_rest = pilots.mean(0), len(rest) / len(network.rows)
     curves, gaps = rough.clone(), torch.zeros_like(rough)
-    unsettled = torch.arange(len(inputs), device=rows.device)
-    for knots, new in _doubling_knots(values.shape[1], rows.device):
+    unsettled = torch.arange(len(inputs), device=rest.device)
+    for knots, new in _doubling_knots(values.shape[1], rest.device):
         places = unsettled[:, None], new
-        gaps[places] = mean_output(network, inputs[unsettled], values[places], rows) - rough[places]
+        gaps[places] = share_of_rest * (mean_output(network, inputs[unsettled], values[places], rest) - rough[places])
+        if not (seen := rough + gaps).isfinite().all():  # A spline would hide at which value the model failed.
+            return seen
         spline = _spline(knots, values.shape[1])
         better = rough[unsettled] + spline @ gaps[unsettled][:, knots]
         # The first sign of error catches samples unlike any pilot; the second, shapes that fall between the knots.
