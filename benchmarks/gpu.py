@@ -3,36 +3,71 @@
     python benchmarks/gpu.py BUNDLE PHOTOS [--images N] [--workers N...]
 
 The photos are linked over and over into one folder, and nothing caches them but the operating system. Each contender
-runs in a fresh process. Its rate leaves out its start, which is given beside it. torch has random weights.
+runs in a fresh process. torch has random weights.
 """
 
 import argparse
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
-from scoring import SPAWN, link_photos, scoring
+from scoring import SPAWN, link_photos
 
 from ncg_sdk.bundle import read_manifest
+from ncg_sdk.scoring import score
+from ncg_sdk.scoring.progress import Silent
+from ncg_training.cuda import fastest_runtime
 
 sys.path.insert(0, str(Path(__file__).with_name("peers")))
 
 LOADER_WORKERS, BATCH = 16, 128
 
 
-def ours(args: argparse.Namespace, folder: Path, workers: int) -> tuple[float, float]:
+class Pace(Silent):
+    """Notes when each image is done."""
+
+    def __init__(self) -> None:
+        self._times, self._done = [], [0]
+
+    @contextmanager
+    def count(self, *args: object) -> Iterator[Callable[[int], None]]:
+        yield self.advance
+
+    def advance(self, images: int) -> None:
+        self._times.append(time.perf_counter())
+        self._done.append(self._done[-1] + images)
+
+    def steady_rate(self) -> float:
+        """Leaving out the first fifth, in which workers are starting, and the last tenth, in which they run dry."""
+        marks = self._done[-1] * np.array([0.2, 0.9])
+        return float(np.diff(marks)[0] / np.diff(np.interp(marks, self._done[1:], self._times))[0])
+
+
+def ours(args: argparse.Namespace, folder: Path, workers: int) -> tuple[float, int]:
     """Each row has the top five labels and the suggested question, and is written to Parquet."""
-    options = {"device": "cuda", "precision": "auto", "runtime": "auto", "format": "parquet", "workers": workers}
-    run = scoring(argparse.Namespace(bundle=args.bundle, **options), folder)
-    return args.images / run.seconds, run.loading_seconds
+    pace, output = Pace(), folder.with_name("scores.parquet")
+    summary = score(
+        folder,
+        args.bundle,
+        output,
+        overwrite=True,
+        workers=workers,
+        device="cuda",
+        runtime=fastest_runtime,
+        progress=pace,
+    )
+    assert not summary.failed, f"{summary.failed} of the photos cannot be read"
+    return pace.steady_rate(), summary.rows
 
 
-def eager_torch(args: argparse.Namespace, folder: Path) -> tuple[float, float]:
+def eager_torch(args: argparse.Namespace, folder: Path) -> tuple[float, int]:
     """fp16 and channels-last. The workers send bytes through pinned memory, and the GPU normalises them."""
-    began = time.perf_counter()
     import torch
     from torch_model import untrained
     from torchvision import transforms
@@ -53,11 +88,11 @@ def eager_torch(args: argparse.Namespace, folder: Path) -> tuple[float, float]:
     torch.backends.cudnn.benchmark = True
 
     @torch.inference_mode()
-    def score(batch: torch.Tensor) -> None:
+    def classify(batch: torch.Tensor) -> None:
         pixels = batch.to("cuda", non_blocking=True).to(torch.float16, memory_format=torch.channels_last)
         model(pixels / 127.5 - 1).softmax(1).topk(5).indices.tolist()
 
-    score(torch.zeros(BATCH, 3, size, size, dtype=torch.uint8))
+    classify(torch.zeros(BATCH, 3, size, size, dtype=torch.uint8))
     paths = sorted(folder.iterdir())[:40_000]
     loader = torch.utils.data.DataLoader(
         paths,
@@ -68,12 +103,11 @@ def eager_torch(args: argparse.Namespace, folder: Path) -> tuple[float, float]:
         drop_last=True,
         multiprocessing_context="fork",
     )
-    finished = []
+    pace = Pace()
     for batch in loader:
-        score(batch)
-        finished.append(time.perf_counter())
-    steady = finished[2 * LOADER_WORKERS :]
-    return BATCH * (len(steady) - 1) / (steady[-1] - steady[0]), finished[0] - began
+        classify(batch)
+        pace.advance(BATCH)
+    return pace.steady_rate(), len(paths)
 
 
 def main() -> None:
@@ -84,17 +118,21 @@ def main() -> None:
     parser.add_argument("--workers", type=int, nargs="+", default=[12])
     args = parser.parse_args()
 
-    print("| | images/s | times eager torch | start, s |\n|---|---|---|---|")
+    print("| | steady images/s | times eager torch | whole run |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:
         folder = link_photos(args.photos, Path(scratch), args.images)
         contenders = {f"eager torch, {LOADER_WORKERS} loader workers": (eager_torch, args, folder)}
         contenders |= {f"ncg score --workers {count}": (ours, args, folder, count) for count in args.workers}
         rates = []
         for name, call in contenders.items():
+            began = time.perf_counter()
             with ProcessPoolExecutor(1, SPAWN) as process:
-                rate, start = process.submit(*call).result()
+                rate, images = process.submit(*call).result()
             rates.append(rate)
-            print(f"| {name} | {rate:,.0f} | {rate / rates[0]:.1f} | {start:.1f} |", flush=True)
+            print(
+                f"| {name} | {rate:,.0f} | {rate / rates[0]:.1f} | {images:,} in {time.perf_counter() - began:.0f} s |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

@@ -51,15 +51,15 @@ def differences(images, preprocessing):
         return np.abs(decoded.pixels.cpu().numpy().astype(int) - expected.pixels).mean(axis=(1, 2, 3))
 
 
-def run_in_torch(model, *inputs):
-    tensors = [torch.tensor(array) for array in inputs]
-    function = Program(model, "cpu", torch.float32).shaped_for(*map(torch.zeros_like, tensors))
-    return [output.numpy() for output in function(*tensors)]
+def run_in_torch(model, **inputs):
+    tensors = {name: torch.tensor(array) for name, array in inputs.items()}
+    function = Program(model, "cpu", torch.float32).shaped_for({name: x * 0 for name, x in tensors.items()})
+    return [output.numpy() for output in function(tensors).values()]
 
 
 @settings(max_examples=25)
 @given(
-    st.lists(st.tuples(st.tuples(*[st.integers(40, 700)] * 2), st.integers(0, 9)), min_size=1, max_size=4),
+    st.lists(st.tuples(st.tuples(*[st.integers(64, 700)] * 2), st.integers(0, 9)), min_size=1, max_size=4),
     st.builds(
         Preprocessing,
         st.just(32),
@@ -71,7 +71,7 @@ def run_in_torch(model, *inputs):
 def test_jpegs_of_any_size_and_rotation_decode_as_on_the_cpu(shapes, preprocessing):
     images = [jpeg(*shape) for shape in shapes]
     assert all(ordinary_jpeg(image, preprocessing) for image in images)
-    assert differences(images, preprocessing).max() < 4  # Small and vivid, so a GPU's coarser colour shows.
+    assert differences(images, preprocessing).max() < 2
 
 
 def test_other_files_go_to_the_cpu_and_keep_their_places(tmp_path):
@@ -95,6 +95,14 @@ def test_other_files_go_to_the_cpu_and_keep_their_places(tmp_path):
     assert differences([image for other in unusual for image in (other, *ordinary)], SMALL).max() < 2
 
 
+def test_colour_profiles_are_applied():
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    swapped = srgb.replace(b"rXYZ", b"temp").replace(b"gXYZ", b"rXYZ").replace(b"temp", b"gXYZ")
+    images = [jpeg(icc_profile=profile, orientation=6) for profile in (swapped, srgb, b"broken", swapped)]
+    assert [bool(ordinary_jpeg(image, SMALL).profile) for image in images] == [True, False, False, True]
+    assert differences(images, SMALL).max() < 2
+
+
 def test_a_jpeg_that_only_its_decoder_finds_damaged_fails_alone():
     damaged = jpeg().replace(b"\xff\xc4\x00\x1f\x00\x00\x01", b"\xff\xc4\x00\x1f\x00\xff\xff")  # A Huffman table.
     assert ordinary_jpeg(damaged, SMALL)
@@ -116,16 +124,21 @@ def test_torch_runs_other_architectures_as_onnxruntime_does(architecture, option
     images = torch.randn(3, *model.pretrained_cfg["input_size"])
     export_module(model, {"image": images[:2]}, ["features"], tmp_path / ENCODER)
     expected = open_cpu(tmp_path / ENCODER).run(None, {"image": images.numpy()})[0]
-    np.testing.assert_allclose(run_in_torch(tmp_path / ENCODER, images.numpy())[0], expected, rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(
+        run_in_torch(tmp_path / ENCODER, image=images.numpy())[0], expected, rtol=1e-3, atol=1e-5
+    )
 
 
 def test_torch_runs_a_bundle_as_onnxruntime_does(colour_model):
     bundle, graph = colour_model.bundle, colour_model.graph
     pixels = decode_each(PAINTINGS[::14], bundle.manifest.preprocessing).pixels
-    (features,) = run_in_torch(bundle.path / ENCODER, pixels)
+    (features,) = run_in_torch(bundle.path / ENCODER, image=pixels)
     np.testing.assert_allclose(features, fp32_encoder(bundle.path / ENCODER)(pixels), rtol=1e-3, atol=1e-5)
     do = as_arrays(graph, [{}, {graph.find("Blue"): 1.0}, {graph.find("Red"): 0.0, graph.find("Cool"): 0.3}])
-    reasonings = run_in_torch(bundle.path / REASONER, features, *do), colour_model.runtime.reasoner(features, *do)
+    reasonings = (
+        run_in_torch(bundle.path / REASONER, features=features, do_mask=do[0], do_value=do[1]),
+        colour_model.runtime.reasoner(features, *do),
+    )
     for output, expected in zip(*reasonings, strict=True):
         np.testing.assert_allclose(output, expected, rtol=1e-3, atol=1e-3)
 

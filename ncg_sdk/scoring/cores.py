@@ -14,7 +14,7 @@ def uses_gpu(device: Device) -> bool:
 
 
 def default_workers(images: int, device: Device) -> int:
-    """One process keeps a CPU busy, but not a GPU. There, each takes about 10 s to start and 3 GB of its memory."""
+    """One process keeps a CPU busy, but not a GPU. There, each takes about 15 s to start and 4 GB of its memory."""
     return workers_for_gpu(cpu_count()) if images > 20_000 and uses_gpu(device) else 1
 
 

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -14,8 +15,11 @@ from torchvision.io import ImageReadMode, decode_jpeg  # type: ignore[import-unt
 from ncg_sdk.images import ImageInput, Preprocessing
 from ncg_sdk.runtime import Decoded, decode_each
 from ncg_training.cuda.jpegs import Jpeg, ordinary_jpeg
+from ncg_training.cuda.profiles import in_srgb
 from ncg_training.cuda.resizing import FILTERS, resize
-from ncg_training.cuda.streams import own_stream, sleep_while_waiting, upload
+from ncg_training.cuda.streams import finish, own_stream, pinned, sleep_while_waiting, upload
+
+Need = TypeVar("Need")
 
 _GROUP_PIXELS = 50_000_000  # Bounds the memory of images that are decoded together.
 
@@ -62,13 +66,20 @@ class GpuDecoder:
         return Decoded(in_order, {rest[index]: error for index, error in failures.items()})
 
     def _decode(self, jpegs: list[Jpeg], preprocessing: Preprocessing) -> Tensor:
-        files = [torch.frombuffer(bytearray(jpeg.data), dtype=torch.uint8) for jpeg in jpegs]
-        decoded = decode_jpeg(files, ImageReadMode.RGB, self._device)
-        pixels = resize(decoded, [jpeg.shape for jpeg in jpegs], preprocessing)
-        for turn in {jpeg.turn for jpeg in jpegs if jpeg.turn is not None}:
-            rows = upload(np.flatnonzero([jpeg.turn == turn for jpeg in jpegs]), self._device)
+        files = pinned(np.frombuffer(b"".join(jpeg.data for jpeg in jpegs), np.uint8), self._device)
+        # torchvision writes on a stream of its own, into memory that work queued on ours may still be reading.
+        finish(self._device)
+        decoded = decode_jpeg(list(files.split([len(jpeg.data) for jpeg in jpegs])), ImageReadMode.RGB, self._device)
+        pixels = resize(decoded, [jpeg.shape for jpeg in jpegs], preprocessing).permute(0, 2, 3, 1)
+        for turn, rows in self._rows_by([jpeg.turn for jpeg in jpegs]):
             pixels[rows] = _TURNS[turn](pixels[rows])
-        return pixels
+        for profile, rows in self._rows_by([jpeg.profile for jpeg in jpegs]):
+            pixels[rows] = in_srgb(pixels[rows], profile)
+        return pixels.round_().to(torch.uint8, memory_format=torch.contiguous_format)
+
+    def _rows_by(self, needs: list[Need | None]) -> Iterator[tuple[Need, Tensor]]:
+        for need in {need for need in needs if need is not None}:
+            yield need, upload(np.flatnonzero([each == need for each in needs]), self._device)
 
 
 def _groups(jpegs: dict[int, Jpeg]) -> Iterator[list[int]]:

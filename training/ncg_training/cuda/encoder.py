@@ -28,7 +28,7 @@ class TorchEncoder(GpuEncoder):
         self._recording = Recording(model, _DTYPES[precision], sizes)
 
     def _run(self, pixels: Tensor | Pixels, size: int) -> Floats:
-        return self._recording([pixels], size)[0]
+        return self._recording(size, image=pixels)["features"]
 
     def _on_host(self, pixels: Tensor | Pixels) -> Pixels:
         return pixels.cpu().numpy() if isinstance(pixels, Tensor) else pixels

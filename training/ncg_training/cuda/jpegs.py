@@ -2,22 +2,22 @@
 
 import io
 import os
-from functools import lru_cache
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, JpegImagePlugin
 
-from ncg_sdk.images import ImageInput, Preprocessing, check_size, decode, read_bytes, skip_detail, turn_needed
+from ncg_sdk.images import ImageInput, Preprocessing, check_size, read_bytes, skip_detail, turn_needed
+from ncg_training.cuda.profiles import changes_colours
 from ncg_training.cuda.resizing import Shape
 
-_MOST_PIXELS = 52_000_000
+_LEAST_SIDE, _MOST_PIXELS = 64, 52_000_000
 
 
 class Jpeg(NamedTuple):
     data: bytes
     shape: Shape
     turn: Image.Transpose | None
+    profile: bytes | None
 
 
 def ordinary_jpeg(image: ImageInput, preprocessing: Preprocessing) -> Jpeg | None:
@@ -37,21 +37,12 @@ def _read_header(data: bytes, preprocessing: Preprocessing) -> Jpeg | None:
     (width, height), info = image.size, image.info
     channel_ids = bytes(layer[0] for layer in image.layer)
     is_ycbcr = image.mode == "RGB" and info.get("adobe_transform", 1) == 1 and channel_ids != b"RGB"
-    if not is_ycbcr or "progressive" in info or not _is_srgb(info.get("icc_profile")):
+    if not is_ycbcr or "progressive" in info:
         return None
-    # The two decoders spread colour differently between pixels, which would show in an image that is enlarged.
-    if min(width, height) < preprocessing.size or width * height > _MOST_PIXELS:
+    if min(width, height) < _LEAST_SIDE or width * height > _MOST_PIXELS:
         return None
     skip_detail(image, preprocessing)
     block, (_, across, down, _) = round(width / image.width), image.layer[0]
     repeats_colour = across > block * image.layer[1][1], down > block * image.layer[1][2]
-    return Jpeg(data, Shape(width, height, block, repeats_colour), turn_needed(image))
-
-
-@lru_cache(maxsize=64)
-def _is_srgb(profile: bytes | None) -> bool:
-    """Whether applying the profile leaves colours as they are, whatever it is called."""
-    colours = np.random.default_rng(0).integers(0, 256, (32, 32, 3), np.uint8)
-    swatch = Image.fromarray(colours)
-    swatch.info["icc_profile"] = profile
-    return bool(np.abs(decode(swatch, Preprocessing(32)).astype(int) - colours).mean() < 0.5)
+    profile = info["icc_profile"] if info.get("icc_profile") and changes_colours(info["icc_profile"]) else None
+    return Jpeg(data, Shape(width, height, block, repeats_colour), turn_needed(image), profile)

@@ -15,6 +15,8 @@ from ncg_sdk.names import listing
 from ncg_training.cuda.fusion import fused_nodes
 from ncg_training.cuda.operators import OPERATORS
 
+Tensors = dict[str, Tensor]
+
 
 class _Step(NamedTuple):
     operator: str
@@ -22,7 +24,7 @@ class _Step(NamedTuple):
     inputs: list[str]
     outputs: list[str]
 
-    def apply(self, arguments: list[Any]) -> dict[str, Tensor]:
+    def apply(self, arguments: list[Any]) -> Tensors:
         result = self.run(*arguments)
         return dict(zip(self.outputs, [result] if isinstance(result, Tensor) else result, strict=True))
 
@@ -44,16 +46,16 @@ class Program:
         self._inputs = {value.name: value.type.tensor_type for value in graph.input}
         self._outputs = [value.name for value in graph.output]
 
-    def blank_inputs(self, rows: int) -> list[Tensor]:
-        return [
-            self._zeros((rows, *(axis.dim_value for axis in kind.shape.dim[1:])), kind.elem_type)
-            for kind in self._inputs.values()
-        ]
+    def blank_inputs(self, rows: int) -> Tensors:
+        return {
+            name: self._zeros((rows, *(axis.dim_value for axis in kind.shape.dim[1:])), kind.elem_type)
+            for name, kind in self._inputs.items()
+        }
 
     @torch.no_grad()
-    def shaped_for(self, *examples: Tensor) -> Callable[..., list[Tensor]]:
+    def shaped_for(self, examples: Tensors) -> Callable[[Tensors], Tensors]:
         """For inputs of these shapes. What does not depend on their values is done now, so no call waits on the GPU."""
-        known, varying = dict(self._weights), dict(zip(self._inputs, examples, strict=True))
+        known, varying = dict(self._weights), dict(examples)
         last_use = {name: step for step in self._steps for name in step.inputs}
         plan: _Plan = []
         for step in self._steps:
@@ -70,7 +72,7 @@ class Program:
             for name in spent:
                 del varying[name]
         outputs = {name: known.get(name) for name in self._outputs}
-        return partial(_follow, plan, list(self._inputs), outputs)
+        return partial(_follow, plan, outputs)
 
     def _zeros(self, shape: tuple[int, ...], onnx_type: int) -> Tensor:
         return self._tensor(np.zeros(shape, onnx.helper.tensor_dtype_to_np_dtype(onnx_type)))
@@ -97,14 +99,14 @@ def _read(weight: onnx.TensorProto, folder: Path) -> np.ndarray[Any, Any]:
     return np.memmap(folder / place["location"], dtype, "r", int(place.get("offset", 0)), tuple(weight.dims))
 
 
-def _arguments(step: _Step, fixed: list[Any], varying: dict[str, Tensor]) -> list[Any]:
+def _arguments(step: _Step, fixed: list[Any], varying: Tensors) -> list[Any]:
     return [varying.get(name, value) for name, value in zip(step.inputs, fixed, strict=True)]
 
 
-def _follow(plan: _Plan, names: list[str], outputs: dict[str, Any], *inputs: Tensor) -> list[Tensor]:
-    varying = dict(zip(names, inputs, strict=True))
+def _follow(plan: _Plan, outputs: dict[str, Any], inputs: Tensors) -> Tensors:
+    varying = dict(inputs)
     for step, fixed, spent in plan:
         varying |= step.apply(_arguments(step, fixed, varying))
         for name in spent:  # So that a later step can have its memory.
             del varying[name]
-    return [varying.get(name, fixed).float().contiguous() for name, fixed in outputs.items()]
+    return {name: varying.get(name, fixed).float().contiguous() for name, fixed in outputs.items()}

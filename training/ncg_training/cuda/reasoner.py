@@ -27,5 +27,6 @@ class TorchReasoner:
     def __call__(self, features: Floats, do_mask: Floats, do_value: Floats) -> Reasoning:
         if not 1 < len(features) <= max(_SIZES):
             return self._on_cpu(features, do_mask, do_value)
+        size = smallest_for(len(features), _SIZES)
         with self._buffers_in_use:
-            return Reasoning(*self._recording([features, do_mask, do_value], smallest_for(len(features), _SIZES)))
+            return Reasoning(**self._recording(size, features=features, do_mask=do_mask, do_value=do_value))

@@ -17,19 +17,19 @@ class Recording:
     """Its buffers serve one caller at a time."""
 
     def __init__(self, model: Path, dtype: torch.dtype, sizes: Sequence[int]) -> None:
-        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}
+        self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, dict[str, Tensor]]] = {}
         try:
             self._record(model, dtype, sizes)
         except (RuntimeError, TypeError, LookupError, ValueError) as error:  # An operator's rare form, or no memory.
             raise DeviceError(f"torch cannot run {model.name} on the GPU: {first_line(error)}.") from error
 
-    def __call__(self, inputs: Sequence[Tensor | NDArray[Any]], size: int) -> list[NDArray[Any]]:
-        (graph, outputs), rows = self._graphs[size], len(inputs[0])
+    def __call__(self, size: int, **inputs: Tensor | NDArray[Any]) -> dict[str, NDArray[Any]]:
+        (graph, outputs), rows = self._graphs[size], max(map(len, inputs.values()))
         with own_stream("cuda"):
-            for buffer, given in zip(self._inputs, inputs, strict=True):
-                buffer[:rows] = given if isinstance(given, Tensor) else upload(given, "cuda")
+            for name, given in inputs.items():
+                self._inputs[name][:rows] = given if isinstance(given, Tensor) else upload(given, "cuda")
             graph.replay()
-            return download([output[:rows] for output in outputs])
+            return dict(zip(outputs, download([output[:rows] for output in outputs.values()]), strict=True))
 
     def _record(self, model: Path, dtype: torch.dtype, sizes: Sequence[int]) -> None:
         # A server may be answering from another bundle meanwhile, on streams of the usual priority.
@@ -38,10 +38,13 @@ class Recording:
         with torch.cuda.stream(stream), torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
             program = Program(model, "cuda", dtype)
             self._inputs = program.blank_inputs(max(sizes))
-            batches = {size: [buffer[:size] for buffer in self._inputs] for size in sorted(sizes, reverse=True)}
+            batches = {
+                size: {name: buffer[:size] for name, buffer in self._inputs.items()}
+                for size in sorted(sizes, reverse=True)
+            }
             # A graph holds only the addresses of its constants, so their owners must outlive it.
-            self._functions = {size: program.shaped_for(*batch) for size, batch in batches.items()}
+            self._functions = {size: program.shaped_for(batch) for size, batch in batches.items()}
             for size, batch in batches.items():  # The smaller ones fit in the memory of the largest.
                 graph = torch.cuda.CUDAGraph()
                 with torch.cuda.graph(graph, pool, stream, capture_error_mode="thread_local"):
-                    self._graphs[size] = graph, self._functions[size](*batch)
+                    self._graphs[size] = graph, self._functions[size](batch)

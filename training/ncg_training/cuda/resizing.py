@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn import functional
 
 from ncg_sdk.images import Preprocessing, kept_box
 from ncg_training.cuda.streams import upload
@@ -28,8 +27,7 @@ FILTERS: dict[str, Callable[[Tensor], Tensor]] = {
 }
 
 
-# JPEG's brightness and colour planes, from red, green and blue.
-_TO_YCBCR = np.array([[0.299, 0.587, 0.114], [-0.168736, -0.331264, 0.5], [0.5, -0.418688, -0.081312]], np.float32)
+_LUMA = (0.299, 0.587, 0.114)  # JPEG's brightness, from red, green and blue.
 
 
 class Shape(NamedTuple):
@@ -46,43 +44,48 @@ class Shape(NamedTuple):
 
 
 def resize(images: Sequence[Tensor], shapes: Sequence[Shape], preprocessing: Preprocessing) -> Tensor:
-    """uint8 `[3, height, width]` each, to uint8 `[N, size, size, 3]`."""
+    """uint8 `[3, height, width]` each, to `[N, 3, size, size]` in floating point, from 0 to 255."""
     device = images[0].device.type
     dtype = torch.float16 if device == "cuda" else torch.float32
     width, height = (_rounded_up(max(sides)) for sides in ([s.width for s in shapes], [s.height for s in shapes]))
-    canvas = torch.empty(3, len(images), height, width, dtype=torch.uint8, device=device)  # The margin gets no weight.
-    corners = [sheet[:, : s.height, : s.width] for sheet, s in zip(canvas.unbind(1), shapes, strict=True)]
+    canvas = torch.zeros(len(images), 3, height, width, dtype=dtype, device=device)
+    corners = [sheet[:, : s.height, : s.width] for sheet, s in zip(canvas.unbind(), shapes, strict=True)]
     torch._foreach_copy_(corners, list(images))
-    spans = upload(np.array([_spans(shape, preprocessing) for shape in shapes], np.float32), device)
-    across, down = (_weights(spans[:, axis], side, preprocessing, dtype) for axis, side in enumerate([width, height]))
-    planes = down @ (_mix(_TO_YCBCR, canvas.to(dtype)) @ across.mT)
-    return _mix(np.linalg.inv(_TO_YCBCR), planes).clamp_(0, 255).round_().permute(1, 2, 3, 0).to(torch.uint8)
+    spans = np.array([_spans(shape, preprocessing) for shape in shapes], np.float32)
+    across, down = (_weights(spans[:, axis], side, preprocessing, canvas) for axis, side in enumerate([width, height]))
+    sharp, smooth = (
+        down[kind, :, None] @ (canvas.flatten(1, 2) @ across[kind].mT).unflatten(1, (3, height)) for kind in (0, 1)
+    )
+    # The colour of the one, with the brightness of the other.
+    red, green, blue = (sharp - smooth).unbind(1)
+    detail = (red * _LUMA[0]).add_(green, alpha=_LUMA[1]).add_(blue, alpha=_LUMA[2])
+    return torch.clamp(smooth + detail[:, None], 0, 255)
 
 
 def _rounded_up(side: int) -> int:
     return math.ceil(side / _CANVAS_STEP) * _CANVAS_STEP
 
 
-def _mix(matrix: NDArray[Any], planes: Tensor) -> Tensor:
-    return (upload(matrix, planes.device.type).to(planes.dtype) @ planes.flatten(1)).view(planes.shape)
-
-
 def _spans(shape: Shape, preprocessing: Preprocessing) -> list[tuple[float, ...]]:
-    """For each axis: where the crop starts and ends, in blocks; the block; the pixels; and whether colour repeats."""
+    """For each axis: where the crop starts and its step, in blocks; the block; the pixels; and if colour repeats."""
     width, height, block, repeats = shape
     left, top, right, bottom = kept_box(math.ceil(width / block), math.ceil(height / block), preprocessing)
-    return [(left, right, block, width, repeats[0]), (top, bottom, block, height, repeats[1])]
+    return [
+        (left, (right - left) / preprocessing.size, block, width, repeats[0]),
+        (top, (bottom - top) / preprocessing.size, block, height, repeats[1]),
+    ]
 
 
-def _weights(spans: Tensor, side: int, preprocessing: Preprocessing, dtype: torch.dtype) -> Tensor:
-    """What each of `side` pixels gives to each pixel of the result, by plane: `[3, N, size, side]`."""
-    start, end, block, length, repeats = spans.T[..., None, None]
-    step = (end - start) / preprocessing.size
-    targets = start + step * (torch.arange(preprocessing.size, device=spans.device)[:, None] + 0.5)
-    pixels = torch.arange(side, device=spans.device)
-    distance = ((pixels // block + 0.5) - targets).to(dtype).abs_() / step.clamp(min=1).to(dtype)
-    sharp = FILTERS[preprocessing.interpolation](distance.clamp_(max=2)) * (pixels < length)
-    padded = functional.pad(sharp, (1, 1))
-    smooth = torch.lerp(sharp, (padded[..., 2:] + padded[..., :-2]) / 2, (repeats / 2).to(dtype)) * (pixels < length)
-    weights = torch.stack([sharp, smooth, smooth])
-    return weights.div_(weights.sum(-1, keepdim=True))
+def _weights(spans: NDArray[Any], side: int, preprocessing: Preprocessing, like: Tensor) -> Tensor:
+    """What each of `side` pixels gives to each pixel of the result, sharply and smoothly: `[2, N, size, side]`."""
+    reach = math.ceil(((2 * spans[:, 1].clip(min=1) + 1) * spans[:, 2]).max()) + 1  # No filter gets this far.
+    start, step, block, length, repeats = upload(spans, like.device.type).T[..., None, None]
+    targets = start + step * (torch.arange(preprocessing.size, device=like.device)[:, None] + 0.5)
+    pixels = (targets * block).floor() + torch.arange(-reach, reach + 1, device=like.device)
+    distance = (pixels // block + 0.5 - targets).abs() / step.clamp(min=1)
+    inside = (pixels >= 0) & (pixels < length)
+    sharp = FILTERS[preprocessing.interpolation](distance.clamp(max=2)) * inside
+    smooth = torch.lerp(sharp, (sharp.roll(1, -1) + sharp.roll(-1, -1)) / 2, repeats / 2) * inside
+    near = torch.stack([sharp, smooth])
+    near = (near / near.sum(-1, keepdim=True)).to(like.dtype)
+    return like.new_zeros(*near.shape[:3], side).scatter_add_(3, pixels.clamp(0, side - 1).long().expand_as(near), near)

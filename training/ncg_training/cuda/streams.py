@@ -28,16 +28,26 @@ def sleep_while_waiting() -> None:
         driver.cuDevicePrimaryCtxSetFlags_v2(torch.cuda.current_device(), blocking_sync)
 
 
-def upload(array: NDArray[Any], device: str) -> Tensor:
-    """Through pinned memory, so that the thread need not wait for the copy."""
+def pinned(array: NDArray[Any], device: str) -> Tensor:
+    """A copy in memory that the GPU can read while the thread goes on."""
     staged = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=device == "cuda")
     staged.numpy()[:] = array  # torch's own copy would wake a thread for every core.
-    return staged.to(device, non_blocking=True)
+    return staged
+
+
+def upload(array: NDArray[Any], device: str) -> Tensor:
+    return pinned(array, device).to(device, non_blocking=True)
 
 
 def download(tensors: list[Tensor]) -> list[NDArray[Any]]:
-    pinned = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
-    arrived = torch.cuda.Event(blocking=True)
-    arrived.record()
-    arrived.synchronize()
-    return [tensor.numpy() for tensor in pinned]
+    arriving = [tensor.to("cpu", non_blocking=True) for tensor in tensors]
+    finish("cuda")
+    return [tensor.numpy() for tensor in arriving]
+
+
+def finish(device: str) -> None:
+    """Wait for this stream's work."""
+    if device == "cuda":
+        done = torch.cuda.Event(blocking=True)
+        done.record()
+        done.synchronize()
