@@ -1,13 +1,14 @@
 """Several processes on one port."""
 
 import signal
+import subprocess
 import sys
 
 import psutil
 import pytest
 
 import ncg_sdk
-from helpers import ncg, paint
+from helpers import NCG, ncg, paint
 from ncg_sdk.bundle import read_manifest
 from servers import PATIENCE, Server, point, sibling_bundle, wait_until
 
@@ -50,6 +51,14 @@ def test_no_process_outlives_the_death_of_another(colour_bundle, victim):
         (worker_processes(server)[0] if victim == "worker" else server.process).kill()
         wait_until(lambda: len(server.events("stopped")) == (1 if victim == "worker" else 2))
         assert server.process.wait(PATIENCE) != 0
+
+
+def test_a_worker_that_dies_while_starting_stops_the_server(colour_bundle):
+    command = [NCG, "serve", "--bundle", colour_bundle, "--workers", "2", "--port", "0"]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as server:
+        workers = wait_until(lambda: [c for c in server.children() if "--multiprocessing-fork" in c.cmdline()])
+        workers[0].kill()
+        assert "A worker died" in server.communicate(timeout=PATIENCE)[1]
 
 
 def test_a_bad_bundle_is_reported_once(tmp_path):

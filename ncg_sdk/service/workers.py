@@ -7,9 +7,10 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
-from multiprocessing.synchronize import Barrier
+from typing import Any
 
 from ncg_sdk.errors import NcgError, ServerError
 from ncg_sdk.service import addresses, server
@@ -21,72 +22,99 @@ _SPAWN = multiprocessing.get_context("spawn")  # Neither gRPC nor CUDA survives 
 def serve(settings: Settings, on_ready: Callable[[str, str], None]) -> None:
     """Like `server.serve`. Signals go on to every worker, and if one dies the rest drain."""
     server.check(settings)
-    (server.serve if settings.workers == 1 else _serve_in_workers)(settings, on_ready)
-
-
-def _serve_in_workers(settings: Settings, on_ready: Callable[[str, str], None]) -> None:
+    if settings.workers == 1:
+        return server.serve(settings, on_ready)
     if sys.platform != "linux":
         raise NcgError("Only Linux spreads a port's connections over processes. Drop --workers, or run replicas.")
     with addresses.reserved(settings.host, settings.port) as port:
-        reports, report = _SPAWN.Pipe(duplex=False)
-        all_warm = _SPAWN.Barrier(settings.workers)
-        workers: list[BaseProcess] = [
-            _SPAWN.Process(target=_work, args=(_of_worker(settings, port, index), all_warm, report))
-            for index in range(settings.workers)
-        ]
+        return _Supervisor().run(dataclasses.replace(settings, port=port), on_ready)
+
+
+class _Stopped(Exception):
+    """SIGTERM or SIGINT has come."""
+
+
+class _Supervisor:
+    """Each worker reports when it is warm, is told to listen, and reports what it serves."""
+
+    def __init__(self) -> None:
+        self._workers: dict[Connection, BaseProcess] = {}
+        self._stopped, stop = _SPAWN.Pipe(duplex=False)
+        for number in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: stop.send(None))
+        # A worker that has not yet set its own handler would die of SIGHUP.
+        self._early_reload = threading.Event()
+        signal.signal(signal.SIGHUP, lambda *_: self._early_reload.set())
+
+    def run(self, settings: Settings, on_ready: Callable[[str, str], None]) -> None:
         try:
-            for worker in workers:
-                worker.start()
-            _supervise(workers, reports, on_ready)
+            for index in range(settings.workers):
+                metrics_port = settings.metrics_port and settings.metrics_port + index
+                self._start(dataclasses.replace(settings, metrics_port=metrics_port))
+            with suppress(_Stopped):
+                self._supervise(on_ready)
+        except (EOFError, ConnectionError):
+            raise ServerError("A worker died, so the server stopped. The log may say why.") from None
         finally:
-            _send(signal.SIGTERM, workers)
-            all_warm.abort()
-            for worker in filter(lambda worker: worker.pid, workers):
+            self._send(signal.SIGTERM)
+            for connection in self._workers:
+                connection.close()
+            for worker in self._workers.values():
                 worker.join()
 
+    def _start(self, settings: Settings) -> None:
+        ours, theirs = _SPAWN.Pipe()
+        worker = _SPAWN.Process(target=_work, args=(settings, theirs))
+        with theirs:
+            worker.start()
+        self._workers[ours] = worker
 
-def _of_worker(settings: Settings, port: int, index: int) -> Settings:
-    metrics_port = settings.metrics_port and settings.metrics_port + index
-    return dataclasses.replace(settings, port=port, metrics_port=metrics_port)
-
-
-def _supervise(workers: list[BaseProcess], reports: Connection, on_ready: Callable[[str, str], None]) -> None:
-    stopped, stop = _SPAWN.Pipe(duplex=False)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: stop.send(None))
-    ready = 0
-    # A worker that has not yet set its own handler would die of SIGHUP, and it is about to read the bundle anyway.
-    signal.signal(signal.SIGHUP, lambda *_: _send(signal.SIGHUP, workers if ready else []))
-    while stopped not in (events := wait([stopped, reports, *(worker.sentinel for worker in workers)])):
-        if reports not in events:
-            raise ServerError("A worker died, so the server stopped. The log may say why.")
-        if isinstance(message := reports.recv(), NcgError):
-            raise message
-        ready += 1
-        if ready == len(workers):
-            on_ready(*message)
-
-
-def _send(number: int, workers: list[BaseProcess]) -> None:
-    for worker in workers:
-        if worker.is_alive() and worker.pid:
-            os.kill(worker.pid, number)
-
-
-def _work(settings: Settings, all_warm: Barrier, report: Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Until the server handles Ctrl-C, the supervisor does.
-    threading.Thread(target=_stop_with_supervisor, args=[all_warm], daemon=True).start()
-    try:
+    def _supervise(self, on_ready: Callable[[str, str], None]) -> None:
+        self._hear_from_all()
         # Were one to listen early, it would get every connection that was waiting for the port to open.
-        server.serve(settings, lambda *served: report.send(served), before_listening=all_warm.wait)
-    except NcgError as error:
-        report.send(error)
-    except threading.BrokenBarrierError:
-        return
+        for connection in self._workers:
+            connection.send(None)
+        served = self._hear_from_all()
+        signal.signal(signal.SIGHUP, lambda *_: self._send(signal.SIGHUP))
+        if self._early_reload.is_set():
+            self._send(signal.SIGHUP)
+        on_ready(*served)
+        self._hear_from_all()  # They have no more to say, so only a signal or a death ends this.
+
+    def _hear_from_all(self) -> Any:
+        """The last of their messages."""
+        heard: dict[Connection, Any] = {}
+        while len(heard) < len(self._workers):
+            speaking = wait([self._stopped, *self._workers])
+            if self._stopped in speaking:
+                raise _Stopped
+            for connection in self._workers.keys() & speaking:
+                heard[connection] = message = connection.recv()
+                if isinstance(message, NcgError):
+                    raise message
+        return message
+
+    def _send(self, number: int) -> None:
+        for worker in self._workers.values():
+            if worker.is_alive() and worker.pid:
+                os.kill(worker.pid, number)
 
 
-def _stop_with_supervisor(all_warm: Barrier) -> None:
+def _work(settings: Settings, supervisor: Connection) -> None:
+    def wait_for_the_others() -> None:
+        supervisor.send(None)
+        supervisor.recv()
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Until the server handles Ctrl-C, the supervisor does.
+    threading.Thread(target=_stop_with_supervisor, daemon=True).start()
+    with suppress(EOFError, ConnectionError):  # The supervisor is stopping.
+        try:
+            server.serve(settings, lambda *served: supervisor.send(served), wait_for_the_others)
+        except NcgError as error:
+            supervisor.send(error)
+
+
+def _stop_with_supervisor() -> None:
     if supervisor := multiprocessing.parent_process():
         supervisor.join()
-        all_warm.abort()
         os.kill(os.getpid(), signal.SIGTERM)
