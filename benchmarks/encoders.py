@@ -29,7 +29,7 @@ DRAWN, FITTED = 3, 2
 
 
 def images_per_second(encoder: Encoder, paths: list[Path], seconds: float = 4) -> float:
-    runner = fp32_encoder(encoder.path, "cpu")
+    runner = fp32_encoder(encoder.path)
     encode = partial(encode_decodable, runner, preprocessing=encoder.preprocessing)
     encode(paths[:1])
     with closing(Batcher(encode, runner.streams, runner.batch_size)) as batcher:

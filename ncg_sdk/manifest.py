@@ -18,7 +18,7 @@ class Variant(msgspec.Struct, frozen=True):
     """A faster encoder for CPUs, and the evidence that earned it its place.
 
     A CPU may use it if, on the bundle's probe image, its features are within `tolerance` (cosine
-    distance) of the fp32 features in `known_answer`.
+    distance) of the fp32 features in `known_answer`. `in_batches` says that no image sways another of its batch.
     """
 
     precision: Annotated[str, msgspec.Meta(pattern=r"\A\w+\Z")]
@@ -27,6 +27,7 @@ class Variant(msgspec.Struct, frozen=True):
     tolerance: float
     top1_loss: float
     measured_on: str
+    in_batches: bool = False
 
 
 class EncoderInfo(msgspec.Struct, frozen=True):

@@ -41,12 +41,15 @@ class OnnxEncoder:
 
 
 class Int8Encoder(OnnxEncoder):
-    def __init__(self, model: Path) -> None:
+    """Takes images one by one unless `in_batches`, so that none can sway ranges that are found at run time."""
+
+    def __init__(self, model: Path, in_batches: bool = False) -> None:
         super().__init__(open_cpu(model, cpu_count()), "onnxruntime int8 on cpu")
+        self._in_batches = in_batches
 
     def __call__(self, pixels: Pixels) -> Floats:
-        # Alone, an image stays in the CPU's cache, and no other can sway ranges that are found at run time.
-        return np.concatenate([OnnxEncoder.__call__(self, image[None]) for image in pixels])
+        parts = [pixels] if self._in_batches else pixels[:, None]
+        return np.concatenate([OnnxEncoder.__call__(self, part) for part in parts])
 
 
 class BoundEncoder(GpuEncoder):
@@ -111,7 +114,7 @@ def check_precision(precision: Precision) -> None:
         raise NcgError(f"There is no precision {precision!r}. Use auto or fp32.")
 
 
-def fp32_encoder(model: Path, device: Literal["cpu"] = "cpu") -> OnnxEncoder:
+def fp32_encoder(model: Path) -> OnnxEncoder:
     return OnnxEncoder(open_cpu(model, cpu_count()), "onnxruntime fp32 on cpu")
 
 
@@ -133,7 +136,7 @@ def _checked_variant(bundle: Bundle, variant: Variant) -> OnnxEncoder | None:
     probe = decode(bundle.path / PROBE, Preprocessing(bundle.manifest.preprocessing.size))
     expected = np.array(msgspec.json.decode((bundle.path / variant.known_answer).read_bytes()), np.float32)
     with suppress(BundleError):
-        encoder = Int8Encoder(bundle.path / variant.file)
+        encoder = Int8Encoder(bundle.path / variant.file, variant.in_batches)
         if cosine_distance(encoder(probe[None])[0], expected) <= variant.tolerance:
             return encoder
     logger.warning("The %s encoder fails its known-answer check on this CPU, so fp32 is used.", variant.precision)

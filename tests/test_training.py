@@ -129,7 +129,7 @@ def test_names_alone_make_a_classifier_on_the_real_clip(tmp_path):
         }
         assert model.runtime.encoder.description == "onnxruntime int8 on cpu"
         pixels = np.stack([decode(folder / name, manifest.preprocessing) for name in photos.values()])
-        exact = fp32_encoder(tmp_path / "out" / "encoder.onnx", "cpu")(pixels)
+        exact = fp32_encoder(tmp_path / "out" / "encoder.onnx")(pixels)
         assert max(map(cosine_distance, model.runtime.encoder(pixels), exact)) < 0.005
 
 
@@ -174,6 +174,14 @@ def test_a_tiny_validation_split_and_a_bundle_among_the_labels_are_left_out(colo
     manifest = ncg_training.train(tmp_path / "train/out", tmp_path, encoder=tiny_encoder)
     assert (manifest.data.skipped, manifest.accuracy.images) == (0, 72)
     assert "out" not in ncg_sdk.Graph.load(tmp_path / "train/out").labels
+
+
+def test_copies_of_training_images_do_not_count_as_held_out(tiny_encoder, tmp_path):
+    paint_folders(tmp_path / "train", each=12)
+    paint_folders(tmp_path / "val", each=12)
+    paint_folders(tmp_path / "test", each=3, first_seed=11)
+    manifest = ncg_training.train(tmp_path / "out", tmp_path, encoder=tiny_encoder)
+    assert (manifest.accuracy.method, manifest.accuracy.images) == ("the test split", 12)
 
 
 def test_calibrating_on_the_training_images_is_refused(colour_bundle, colour_data, tmp_path):

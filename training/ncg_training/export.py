@@ -57,7 +57,8 @@ def write_edges(path: Path, graph: Graph, weights: Floats, errors: Floats | None
 
 
 def write_variant(folder: Path, earned: Earned) -> Variant:
-    variant = Variant("int8", "encoder.int8.onnx", "probe.json", earned.tolerance, earned.top1_loss, earned.measured_on)
+    evidence = earned.tolerance, earned.top1_loss, earned.measured_on
+    variant = Variant("int8", "encoder.int8.onnx", "probe.json", *evidence, in_batches=True)
     shutil.copyfile(earned.path, folder / variant.file)
     Image.fromarray(earned.probe).save(folder / bundle.PROBE)
     (folder / variant.known_answer).write_bytes(msgspec.json.encode([_short(x) for x in earned.known_answer]))

@@ -16,8 +16,9 @@ from ncg_sdk.sessions import Device, require
 from ncg_training import export
 from ncg_training.datasets import Dataset, read_dataset
 from ncg_training.effects import Effects, closed_form_psm, graph_effects
-from ncg_training.encoded import encode_split
+from ncg_training.encoded import Encoded, encode_split
 from ncg_training.encoders import Encoder
+from ncg_training.examples import Examples
 from ncg_training.familiarity import fit_familiarity
 from ncg_training.graphs import training_graph
 from ncg_training.int8 import Earned, earn_by_measurement, earned_beforehand
@@ -26,7 +27,7 @@ from ncg_training.progress import SILENT, Progress
 from ncg_training.publishing import publishing
 from ncg_training.recipes import Recipe
 from ncg_training.starts import Start, find_start
-from ncg_training.validation import FEWEST_HELD_OUT, MOST_HELD_OUT, Fold, make_folds
+from ncg_training.validation import FEWEST_HELD_OUT, MOST_HELD_OUT, Fold, make_folds, without_copies
 
 IMAGENET_ENCODER, GENERAL_ENCODER = "resnet50", "clip-b32"
 
@@ -121,6 +122,7 @@ def _from_images(
 
     with progress.step("Estimating edge effects"):
         psm, drl = graph_effects(graph, examples.matrix, examples.labels, recipe.seed, examples.device)
+    val, test = (split and _unseen(split, examples, progress) for split in (val, test))
     if val and len(val.examples) < FEWEST_HELD_OUT:
         progress.note(f"The validation split has under {FEWEST_HELD_OUT} images, too few to judge by, so it is unused.")
         val = None
@@ -148,6 +150,14 @@ def _from_images(
         accuracy,
         familiarity,
     )
+
+
+def _unseen(split: Encoded, trained: Examples, progress: Progress) -> Encoded | None:
+    """Its `paths` still go with the rows of its feature matrix."""
+    kept = without_copies(split.examples, trained)
+    if copies := len(split.examples) - len(kept):
+        progress.note(f"{copies:,} of the held-out images are copies of training images, so they are left out.")
+    return split._replace(examples=kept) if len(kept) else None
 
 
 def _write(folder: Path, graph: Graph, encoder: Encoder, recipe: Recipe, outcome: _Outcome) -> Manifest:

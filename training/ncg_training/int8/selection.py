@@ -113,7 +113,7 @@ def _flagged(trials: Sequence[Trial], familiarity: Familiarity) -> float:
 
 def _earned(encoder: Encoder, int8: Path, loss: float, measured_on: str) -> Earned | None:
     probe = blotches(encoder.preprocessing.size)
-    known_answer = fp32_encoder(encoder.path, "cpu")(probe[None])[0]
+    known_answer = fp32_encoder(encoder.path)(probe[None])[0]
     distance = cosine_distance(Int8Encoder(int8)(probe[None])[0], known_answer)
     if not distance < _LARGEST_PROBE_DISTANCE:
         return None
