@@ -83,6 +83,14 @@ def has_nvidia_gpu() -> bool:
     return nvidia_driver() is not None
 
 
+def gpu_memory() -> int:
+    """The first GPU's, in bytes, or 0 if there is none."""
+    size = ctypes.c_size_t()
+    if driver := nvidia_driver():
+        driver.cuDeviceTotalMem_v2(ctypes.byref(size), 0)
+    return size.value
+
+
 def nvidia_driver() -> ctypes.CDLL | None:
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")

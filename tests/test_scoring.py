@@ -136,7 +136,9 @@ sys.exit(" ".join({{"pyarrow", "ray", "torch"}} & set(sys.modules)) or None)
 def test_only_a_large_job_on_a_gpu_gets_several_workers(monkeypatch):
     monkeypatch.setattr(cores, "cpu_count", lambda: 8)
     monkeypatch.setattr(cores, "has_nvidia_gpu", lambda: True)
-    assert cores.default_workers(10**6, "auto") > 1
+    for gibibytes, workers in [(4, 1), (24, 4), (80, 6)]:
+        monkeypatch.setattr(cores, "gpu_memory", lambda size=gibibytes * 2**30: size)
+        assert cores.default_workers(10**6, "auto") == workers
     assert cores.default_workers(100, "auto") == cores.default_workers(10**6, "cpu") == 1
     monkeypatch.setattr(cores, "has_nvidia_gpu", lambda: False)
     assert cores.default_workers(10**6, "auto") == 1

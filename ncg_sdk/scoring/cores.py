@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ncg_sdk.sessions import Device, cpu_count, has_nvidia_gpu
+from ncg_sdk.sessions import Device, cpu_count, gpu_memory, has_nvidia_gpu
+
+_GPU_BYTES_PER_WORKER = 6 * 2**30  # ResNet-50 takes 4.
 
 
 def uses_gpu(device: Device) -> bool:
@@ -14,8 +16,10 @@ def uses_gpu(device: Device) -> bool:
 
 
 def default_workers(images: int, device: Device) -> int:
-    """One process keeps a CPU busy, but not a GPU. There, each takes about 15 s to start and 4 GB of its memory."""
-    return workers_for_gpu(cpu_count()) if images > 20_000 and uses_gpu(device) else 1
+    """One process keeps a CPU busy, but not a GPU. There, each takes about 15 s to start."""
+    if images <= 20_000 or not uses_gpu(device):
+        return 1
+    return max(1, min(workers_for_gpu(cpu_count()), gpu_memory() // _GPU_BYTES_PER_WORKER))
 
 
 def workers_for_gpu(cores: int) -> int:
