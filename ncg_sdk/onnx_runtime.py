@@ -12,6 +12,7 @@ from onnxruntime import OrtValue
 
 from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.bundle import ENCODER, PROBE, REASONER, Bundle
+from ncg_sdk.cpu_sessions import CpuSessions
 from ncg_sdk.errors import BundleError, DeviceError, NcgError
 from ncg_sdk.gpu_encoder import GpuEncoder
 from ncg_sdk.images import Preprocessing, decode
@@ -31,12 +32,13 @@ logger = logging.getLogger(__name__)
 class OnnxEncoder:
     """There is a stream for each core, so that while one decodes the others encode."""
 
-    def __init__(self, session: Any, description: str) -> None:
-        self._session, self.description = session, description
-        self.streams, self.batch_size = cpu_count(), 4
+    def __init__(self, model: Path, precision: str) -> None:
+        self.description, self.streams, self.batch_size = f"onnxruntime {precision} on cpu", cpu_count(), 8
+        self._sessions = CpuSessions(model, self.streams)
 
     def __call__(self, pixels: Pixels) -> Floats:
-        features: Floats = self._session.run(None, {"image": pixels})[0]
+        with self._sessions.best(len(pixels)) as session:
+            features: Floats = session.run(None, {"image": pixels})[0]
         return features
 
 
@@ -44,7 +46,7 @@ class Int8Encoder(OnnxEncoder):
     """Takes images one by one unless `in_batches`, so that none can sway ranges that are found at run time."""
 
     def __init__(self, model: Path, in_batches: bool = False) -> None:
-        super().__init__(open_cpu(model, cpu_count()), "onnxruntime int8 on cpu")
+        super().__init__(model, "int8")
         self._in_batches = in_batches
 
     def __call__(self, pixels: Pixels) -> Floats:
@@ -115,7 +117,7 @@ def check_precision(precision: Precision) -> None:
 
 
 def fp32_encoder(model: Path) -> OnnxEncoder:
-    return OnnxEncoder(open_cpu(model, cpu_count()), "onnxruntime fp32 on cpu")
+    return OnnxEncoder(model, "fp32")
 
 
 def _on_gpu(bundle: Bundle, device: Device, precision: Precision) -> BoundEncoder | None:

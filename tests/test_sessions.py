@@ -1,8 +1,10 @@
 import os
+import shutil
 
 import pytest
 
 from ncg_sdk import DeviceError, load, sessions
+from ncg_sdk.cpu_sessions import CpuSessions
 
 
 @pytest.mark.parametrize(("quota", "cores"), [("150000 100000\n", 2), ("max 100000\n", 64), ("9900000 100000", 64)])
@@ -28,3 +30,16 @@ def test_a_driver_with_broken_cuda_is_never_a_silent_cpu_run(colour_bundle, monk
 def test_an_unknown_device_is_refused(colour_bundle):
     with pytest.raises(DeviceError, match="no device 'tpu'"):
         load(colour_bundle, "tpu")
+
+
+@pytest.mark.parametrize("replaced", [False, True])
+def test_calls_that_fill_the_cores_get_one_each_unless_the_file_has_changed(colour_bundle, tmp_path, replaced):
+    bundle = shutil.copytree(colour_bundle, tmp_path / "out")
+    pool = CpuSessions(bundle / "encoder.onnx", cores=2)
+    if replaced:
+        bundle.rename(tmp_path / "old")
+        shutil.copytree(colour_bundle, bundle)
+    with pool.best() as first, pool.best() as second:
+        assert [s.get_session_options().intra_op_num_threads for s in (first, second)] == [2, 2 if replaced else 1]
+    with pool.best() as alone:
+        assert alone is first

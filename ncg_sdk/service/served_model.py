@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import ParamSpec, Self, TypeVar
 
-import numpy as np
 from PIL import Image
 from prometheus_client import Histogram
 
@@ -66,5 +65,5 @@ def _warm_up(model: Model) -> None:
     first = model.predict(photo.getvalue())
     model.intervene(first, {first.labels[0].id: 1})
     model.graph.names.matches(first.labels[0].name)
-    size = model.bundle.manifest.preprocessing.size
-    model.runtime.encoder(np.zeros((model.runtime.encoder.batch_size, size, size, 3), np.uint8))
+    encoder = model.runtime.encoder
+    list(model.predict_many([photo.getvalue()] * encoder.streams * 2))
