@@ -32,7 +32,7 @@ class GpuEncoder(ABC):
 
     def agrees_with_cpu(self, side: int) -> bool:
         """Tried at every batch size, which also warms each up."""
-        probe = _test_card(side)[None]
+        probe = probe_image(side)[None]
         expected = self._exact(probe)[0]
         return all(
             cosine_distance(self._encode(probe.repeat(size, 0))[-1], expected) <= TOLERANCE for size in self.sizes
@@ -54,7 +54,7 @@ def smallest_for(rows: int, sizes: tuple[int, ...]) -> int:
     return min(size for size in sizes if size >= rows)
 
 
-def _test_card(side: int) -> Pixels:
+def probe_image(side: int) -> Pixels:
     """Edges, texture and gradients, as a photo has."""
     fractal = Image.effect_mandelbrot((side, side), (-0.8, 0.05, -0.7, 0.15), 200)
     gradients = (gradient("L").resize((side, side)) for gradient in (Image.linear_gradient, Image.radial_gradient))

@@ -20,6 +20,7 @@ from ncg_sdk.interventions import as_arrays
 from ncg_sdk.onnx_runtime import HALF_ENCODER, BoundEncoder, fp32_encoder, onnx_runtime
 from ncg_sdk.runtime import cosine_distance, decode_each
 from ncg_sdk.sessions import has_nvidia_gpu, open_cpu
+from ncg_training.cuda import decoder
 from ncg_training.cuda.decoder import GpuDecoder
 from ncg_training.cuda.jpegs import ordinary_jpeg
 from ncg_training.cuda.program import Program
@@ -93,6 +94,13 @@ def test_other_files_go_to_the_cpu_and_keep_their_places(tmp_path):
     assert not any(ordinary_jpeg(image, SMALL) for image in unusual)
     assert all(ordinary_jpeg(image, SMALL) for image in ordinary)
     assert differences([image for other in unusual for image in (other, *ordinary)], SMALL).max() < 2
+
+
+def test_a_decoder_that_strays_from_the_cpus_is_noticed(monkeypatch):
+    assert GpuDecoder(DEVICE).agrees_with_cpu(Preprocessing(224))
+    assert GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
+    monkeypatch.setitem(decoder._TURNS, Image.Transpose.ROTATE_90, lambda pixels: pixels.clone())
+    assert not GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
 
 
 def test_colour_profiles_are_applied():

@@ -1,5 +1,8 @@
 """The `ncg` command. Commands import what they need when they run, so that `--help` is instant."""
 
+import atexit
+import gc
+import os
 import sys
 
 import typer
@@ -30,7 +33,16 @@ app.command("eval")(evaluate)
 app.add_typer(graph.app, name="graph")
 
 
+def _start_quickly() -> None:
+    """These save a sixth of a short run: imports make little garbage, and answering needs no BLAS threads."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
 def main() -> None:
+    if sys.argv[1:2] in (["predict"], ["ask"], ["explain"]):
+        _start_quickly()
     try:
         app()
     except Exception as error:

@@ -7,7 +7,8 @@ from typing import Any
 from ncg_sdk.errors import BusyError
 from ncg_sdk.service import metrics, wire
 
-_PAUSE_PER_REFUSAL, _LONGEST_PAUSE = 0.01, 1.0
+_PAUSE_PER_REFUSAL, _LONGEST_PAUSE = 0.01, 2.0
+_MOST_PAUSING = 1024  # Each holds the start of its request in memory.
 _STATUS = wire.status_of(BusyError())
 _TRAILERS = ((wire.KIND_TRAILER, BusyError.__name__),)
 
@@ -27,6 +28,8 @@ class Shedder:
             self._counters[method] = metrics.CALLS.labels(method, _STATUS.name)
         self._counters[method].inc()
         pause = min(self._pausing * _PAUSE_PER_REFUSAL, _LONGEST_PAUSE, (context.time_remaining() or math.inf) / 2)
+        if self._pausing >= _MOST_PAUSING:
+            pause = 0
         self._pausing += 1
         try:
             await asyncio.sleep(pause)

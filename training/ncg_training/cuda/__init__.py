@@ -11,7 +11,7 @@ from typing import TypeVar
 from ncg_sdk.bundle import ENCODER, Bundle
 from ncg_sdk.errors import DeviceError, first_line
 from ncg_sdk.onnx_runtime import Precision, check_precision, fp32_encoder, onnx_runtime
-from ncg_sdk.runtime import Decoder, ImageEncoder, Runtime, decode_each
+from ncg_sdk.runtime import ImageEncoder, Runtime
 from ncg_sdk.sessions import Device, has_nvidia_gpu, require
 
 Result = TypeVar("Result")
@@ -33,11 +33,13 @@ def torch_runtime(bundle: Bundle, device: Device = "auto", precision: Precision 
         raise DeviceError(f"The torch runtime cannot start: {first_line(error)}. Install the `gpu` extra.") from error
 
     encoder = checked_encoder(bundle.path / ENCODER, bundle.manifest.preprocessing.size, precision)
-    decoder: Decoder = decode_each
-    if precision == "auto":
-        decoder = GpuDecoder("cuda")
-        decoder.warm_up(bundle.manifest.preprocessing)
-    return Runtime(encoder, TorchReasoner(bundle), decoder, reasons_in_batches=True)
+    runtime = Runtime(encoder, TorchReasoner(bundle), reasons_in_batches=True)
+    if precision == "fp32":
+        return runtime
+    if not (decoder := GpuDecoder("cuda")).agrees_with_cpu(bundle.manifest.preprocessing):
+        logger.warning("The GPU does not decode JPEGs as the CPU does, so the CPU decodes.")
+        return runtime
+    return runtime._replace(decoder=decoder)
 
 
 def fastest_runtime(bundle: Bundle, device: Device = "auto", precision: Precision = "auto") -> Runtime:

@@ -7,20 +7,22 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 from PIL.Image import Transpose
 from torch import Tensor
 from torchvision.io import ImageReadMode, decode_jpeg  # type: ignore[import-untyped]
 
+from ncg_sdk.gpu_encoder import probe_image
 from ncg_sdk.images import ImageInput, Preprocessing
 from ncg_sdk.runtime import Decoded, decode_each
 from ncg_training.cuda.jpegs import Jpeg, ordinary_jpeg
 from ncg_training.cuda.profiles import in_srgb
 from ncg_training.cuda.resizing import FILTERS, resize
-from ncg_training.cuda.streams import finish, own_stream, pinned, sleep_while_waiting, upload
+from ncg_training.cuda.streams import finish, own_stream, pinned, upload
 
 Need = TypeVar("Need")
 
+_MOST_LEVELS_APART = 1.5
 _GROUP_PIXELS = 50_000_000  # Bounds the memory of images that are decoded together.
 
 # Pillow's turns, on `[N, H, W, 3]`. The crop is central and the result square, so they can come last.
@@ -41,12 +43,16 @@ class GpuDecoder:
     def __init__(self, device: str) -> None:
         self._device = device
 
-    def warm_up(self, preprocessing: Preprocessing) -> None:
-        """The first JPEGs take a second, while libraries and kernels load."""
-        sleep_while_waiting()
-        photo = io.BytesIO()
-        Image.new("RGB", (2 * preprocessing.size, 2 * preprocessing.size)).save(photo, "JPEG")
-        self([photo.getvalue()] * 32, preprocessing)
+    def agrees_with_cpu(self, preprocessing: Preprocessing) -> bool:
+        """Also a warm-up: the first JPEGs take a second, while libraries and kernels load."""
+        card, exif, files = Image.fromarray(probe_image(max(128, preprocessing.size * 3 // 2))), Image.Exif(), []
+        for orientation in range(1, 9):
+            exif[ExifTags.Base.Orientation], file = orientation, io.BytesIO()
+            card.crop((0, 4 * orientation, *card.size)).save(file, "JPEG", exif=exif)
+            files.append(file.getvalue())
+        with own_stream(self._device):
+            pixels = self(files * 4, preprocessing).pixels[: len(files)].cpu().numpy()
+        return bool(np.abs(pixels.astype(int) - decode_each(files, preprocessing).pixels).mean() < _MOST_LEVELS_APART)
 
     def __call__(self, images: Sequence[ImageInput], preprocessing: Preprocessing) -> Decoded:
         candidates = enumerate(images if preprocessing.interpolation in FILTERS else ())
