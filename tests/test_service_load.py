@@ -11,6 +11,7 @@ import pytest
 import ncg_sdk
 from helpers import COLOURS, ROOT, paint
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.shedding import Shedder
 from servers import PATIENCE, GatedServer, refusal, wait_until
 
 PHOTO = paint((200, 20, 60), 300)
@@ -150,3 +151,11 @@ def test_a_short_soak(colour_bundle):
     soak = [sys.executable, ROOT / "benchmarks" / "soak.py", "--bundle", colour_bundle, "--requests", "500"]
     run = subprocess.run(soak, capture_output=True, text=True, check=False)
     assert run.returncode == 0, run.stdout + run.stderr
+
+
+def test_refusals_take_turns_even_if_each_ends_before_the_next_begins():
+    shedder = Shedder()
+    pauses = [shedder.next_pause(now=50 + call / 1000) for call in range(1000)]
+    assert pauses[:3] == pytest.approx([0, 0.009, 0.018])
+    assert pauses[-1] == max(pauses) == 2
+    assert shedder.next_pause(now=60) == 0

@@ -2,12 +2,13 @@
 
 import asyncio
 import math
+import time
 from typing import Any
 
 from ncg_sdk.errors import BusyError
 from ncg_sdk.service import metrics, wire
 
-_PAUSE_PER_REFUSAL, _LONGEST_PAUSE = 0.01, 2.0
+_SECONDS_PER_TURN, _LONGEST_PAUSE = 0.01, 2.0
 _MOST_PAUSING = 1024  # Each holds the start of its request in memory.
 _STATUS = wire.status_of(BusyError())
 _TRAILERS = ((wire.KIND_TRAILER, BusyError.__name__),)
@@ -20,16 +21,20 @@ class Shedder:
     """
 
     def __init__(self) -> None:
-        self._pausing = 0
+        self._pausing, self._next_turn = 0, -math.inf
         self._counters: dict[str, Any] = {}
+
+    def next_pause(self, now: float) -> float:
+        """Each refusal takes the next free turn."""
+        pause = min(max(0.0, self._next_turn - now), _LONGEST_PAUSE)
+        self._next_turn = now + pause + _SECONDS_PER_TURN
+        return pause if self._pausing < _MOST_PAUSING else 0.0
 
     async def refuse(self, method: str, message: str, context: Any) -> None:
         if method not in self._counters:
             self._counters[method] = metrics.CALLS.labels(method, _STATUS.name)
         self._counters[method].inc()
-        pause = min(self._pausing * _PAUSE_PER_REFUSAL, _LONGEST_PAUSE, (context.time_remaining() or math.inf) / 2)
-        if self._pausing >= _MOST_PAUSING:
-            pause = 0
+        pause = min(self.next_pause(time.monotonic()), (context.time_remaining() or math.inf) / 2)
         self._pausing += 1
         try:
             await asyncio.sleep(pause)
