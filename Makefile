@@ -16,7 +16,7 @@ demo: $(VENV)/installed
 	$(BIN)/ncg predict "$(IMG)" --bundle "$(BUNDLE)" --do "$(DO)"
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -25,5 +25,5 @@ lint: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[train,dev]"
 	touch $@

@@ -19,6 +19,7 @@ from functools import partial
 from pathlib import Path
 
 import grpc
+import numpy as np
 import psutil
 
 import ncg_sdk
@@ -96,20 +97,23 @@ async def measure(title, work, load, process, seconds):
     await running
     rates = ", ".join(f"{count / wall:.0f} {code}" for code, count in codes.items())
     print(f"{title}: {rates} a second; {codes['OK'] / cpu:.1f} images a CPU second; MiB {memory}")
-    return codes["OK"] / wall, codes["OK"] / cpu
+    return codes["OK"] / np.array([wall, cpu])
 
 
 async def under_load(server, photos, seconds):
     process = psutil.Process(server.process.pid)
     async with grpc.aio.insecure_channel(server.address) as channel:
         load = Load(channel, photos)
-        peak, peak_cpu = await measure("peak", load.saturate, load, process, seconds)
+        peak = await measure("peak", load.saturate, load, process, seconds)
         for title, work in [
-            ("ten times the peak rate", partial(load.offer, 10 * peak)),
+            ("ten times the peak rate", partial(load.offer, 10 * peak[0])),
             ("ten times the callers, retrying at once", partial(load.saturate, callers=10 * PEAK_CALLERS)),
         ]:
-            kept, kept_cpu = await measure(title, work, load, process, seconds)
-            print(f"  {kept / peak:.0%} of peak throughput, and {kept_cpu / peak_cpu:.0%} for each CPU second")
+            kept = await measure(title, work, load, process, seconds)
+            # A machine's speed drifts, so the peak is taken on both sides.
+            before, peak = peak, await measure("peak", load.saturate, load, process, seconds)
+            share, cpu_share = 2 * kept / (before + peak)
+            print(f"  {share:.0%} of peak throughput, and {cpu_share:.0%} for each CPU second")
 
 
 async def saturated_latency(server, client, photos):
