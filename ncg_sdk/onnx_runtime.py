@@ -77,7 +77,7 @@ class BoundEncoder(GpuEncoder):
 
 
 class OnnxReasoner:
-    """On the CPU whatever the device: its many small steps cost less than launching them on a GPU."""
+    """Always on the CPU, where its many small steps cost less than launching them one by one on a GPU."""
 
     def __init__(self, model: Path) -> None:
         self._session = open_cpu(model)
