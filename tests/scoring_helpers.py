@@ -10,9 +10,9 @@ from functools import partial
 import pytest
 
 from ncg_sdk.onnx_runtime import onnx_runtime
+from ncg_sdk.progress import Progress
 from ncg_sdk.runtime import decode_each
 from ncg_sdk.scoring import score
-from ncg_sdk.scoring.progress import Silent
 
 
 def read_rows(path):
@@ -36,7 +36,7 @@ def assert_same_rows(rows, expected):
         assert float(row.get("confidence", 0)) == pytest.approx(float(other.get("confidence", 0)), abs=1e-4)
 
 
-class Notes(Silent):
+class Notes(Progress):
     def __init__(self):
         self.text = ""
 

@@ -1,6 +1,8 @@
 """TLS, client certificates, tokens, and what is kept out of logs. Nothing here leaves loopback."""
 
 import json
+import os
+import threading
 from types import SimpleNamespace
 
 import grpc
@@ -32,6 +34,7 @@ def pem(tmp_path_factory):
         blob.write_to_path(folder / name)
     (folder / "token").write_text(f"{TOKEN}\n")
     (folder / "empty").touch()
+    os.mkfifo(folder / "pipe")
     return SimpleNamespace(**{file.name: file for file in folder.iterdir()})
 
 
@@ -80,6 +83,16 @@ def test_tls_with_a_token(colour_bundle, pem):
                 predict(server, tls=tls, token=TOKEN)
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_token_may_come_through_a_pipe(colour_bundle, tmp_path, workers):
+    os.mkfifo(pipe := tmp_path / "token")
+    threading.Thread(target=pipe.write_text, args=(TOKEN,), daemon=True).start()
+    with Server(colour_bundle, "--token-file", pipe, "--workers", workers) as server:
+        assert predict(server, token=TOKEN) == "navy"
+        with pytest.raises(AccessError):
+            predict(server)
+
+
 def test_mutual_tls(colour_bundle, pem):
     options = ["--tls-cert", pem.server, "--tls-key", pem.server_key, "--tls-client-ca", pem.ca]
     with Server(colour_bundle, *options) as server:
@@ -97,6 +110,7 @@ def test_mutual_tls(colour_bundle, pem):
         ("--host 0.0.0.0 --token-file {empty}", "token is empty"),
         ("--host 0.0.0.0 --tls-client-ca {ca}", "Give both"),
         ("--tls-cert {server} --tls-key {client_key}", "a key that matches"),
+        ("--tls-cert {server} --tls-key {pipe}", "it is a pipe"),
         # These pass the guard.
         ("--host 0.0.0.0 --token-file {token}", "no bundle"),
         ("--host 0.0.0.0 --allow-unauthenticated", "no bundle"),

@@ -1,17 +1,15 @@
 """Progress on stderr: live bars on a terminal, plain lines in a log."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Sized
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Self, TypeVar
+from typing import Self
 
 import rich.progress
 from rich.console import Console
 
+from ncg_sdk.progress import Progress
 from ncg_sdk.text import printable
-from ncg_training.progress import Progress
-
-T = TypeVar("T")
 
 _SECONDS_BETWEEN_LOG_LINES = 20
 
@@ -38,13 +36,6 @@ class TerminalProgress(Progress):
     def __exit__(self, *exception: object) -> None:
         if self._console.is_terminal:
             self._bars.stop()
-
-    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-        total = len(items) if isinstance(items, Sized) else total
-        with self.count(description, total) as advance:
-            for item in items:
-                yield item
-                advance(1)
 
     @contextmanager
     def count(self, description: str, total: int | None, done: int = 0) -> Iterator[Callable[[int], None]]:

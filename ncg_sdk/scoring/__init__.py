@@ -5,8 +5,8 @@
 109
 """
 
+from ncg_sdk.progress import Progress
 from ncg_sdk.scoring.errors import OutputError, WorkerError
-from ncg_sdk.scoring.progress import Progress
 from ncg_sdk.scoring.run import Summary, score
 
 __all__ = ["OutputError", "Progress", "Summary", "WorkerError", "score"]

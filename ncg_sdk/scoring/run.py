@@ -12,12 +12,12 @@ from ncg_sdk.interventions import Do, check_do
 from ncg_sdk.names import listing
 from ncg_sdk.onnx_runtime import Precision, RuntimeFactory, onnx_runtime
 from ncg_sdk.options import DEFAULT_TOP, Options, Query
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.scoring.backlog import Backlog
 from ncg_sdk.scoring.cores import default_workers
 from ncg_sdk.scoring.errors import WorkerError
 from ncg_sdk.scoring.formats import format_of
 from ncg_sdk.scoring.journal import Journal, open_journal
-from ncg_sdk.scoring.progress import Progress, Silent
 from ncg_sdk.scoring.scorer import Event, Job, Ready
 from ncg_sdk.scoring.sources import Sources
 from ncg_sdk.scoring.workers import score_here, score_in_workers
@@ -51,7 +51,7 @@ def score(
     device: Device = "auto",
     precision: Precision = "auto",
     runtime: RuntimeFactory = onnx_runtime,
-    progress: Progress | None = None,
+    progress: Progress = SILENT,
 ) -> Summary:
     """Write a row to `output` for each image in folders, patterns, tar shards or manifests.
 
@@ -61,7 +61,7 @@ def score(
     """
     if workers is not None and workers < 1:
         raise NcgError(f"workers must be a whole number from 1 up, but it is {workers!r}.")
-    progress, output = progress or Silent(), Path(output)
+    output = Path(output)
     names = [os.fspath(each) for each in ([source] if isinstance(source, str | os.PathLike) else source)]
     sources = Sources(names)
     opened, options = Bundle.open(bundle), Options.of(top=top, confidence=confidence, askable=askable)

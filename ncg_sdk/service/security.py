@@ -101,14 +101,16 @@ def check_pem(cert: Path | None, key: Path | None, authority: Path | None) -> No
     def encrypted() -> NoReturn:
         raise ssl.SSLError("the key has a password")
 
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context, files = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), [file for file in (cert, key, authority) if file]
+    if pipe := next(filter(Path.is_fifo, files), None):
+        raise AccessError(f"Cannot use {pipe} for TLS: it is a pipe, and is needed more than once. Give a file.")
     try:
         if cert:
             context.load_cert_chain(cert, key, encrypted)
         if authority:
             context.load_verify_locations(authority)
     except OSError as error:
-        files = ", ".join(str(file) for file in (cert, key, authority) if file)
+        names = ", ".join(map(str, files))
         raise AccessError(
-            f"Cannot use {files} for TLS: {first_line(error)}. Give PEM certificates, and a key that matches."
+            f"Cannot use {names} for TLS: {first_line(error)}. Give PEM certificates, and a key that matches."
         ) from None

@@ -34,28 +34,30 @@ _OPTIONS = {
 _FLUSH_SECONDS = 2
 
 
-def check(settings: Settings) -> None:
+def check(settings: Settings, token: security.Token) -> None:
     """Refuse bad settings, before the slow work of loading."""
     log_as_json(settings.log_level)
     security.server_credentials(settings)
-    security.check_exposure(settings, security.Token(settings))
+    security.check_exposure(settings, token)
     metrics_ports = range(first, first + settings.workers) if (first := settings.metrics_port) else ()
     for port in filter(None, (settings.port, *metrics_ports)):
         addresses.check_free(settings.host, port)
 
 
 def serve(
-    settings: Settings, on_ready: Callable[[str, str], None], before_listening: Callable[[], object] = lambda: None
+    settings: Settings,
+    token: security.Token,
+    on_ready: Callable[[str, str], None],
+    before_listening: Callable[[], object] = lambda: None,
 ) -> None:
     """Run in this process until SIGTERM or SIGINT. `on_ready` is given the bundle's id and the address."""
     log_as_json(settings.log_level)
-    asyncio.run(_Server(settings).run(on_ready, before_listening))
+    asyncio.run(_Server(settings, token).run(on_ready, before_listening))
 
 
 class _Server:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
-        self._token = security.Token(settings)
+    def __init__(self, settings: Settings, token: security.Token) -> None:
+        self._settings, self._token = settings, token
         self._credentials = security.server_credentials(settings)
 
     async def run(self, on_ready: Callable[[str, str], None], before_listening: Callable[[], object]) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 
 from ncg_sdk.errors import NcgError, ServerError
 from ncg_sdk.service import addresses, server
+from ncg_sdk.service.security import Token
 from ncg_sdk.service.settings import Settings
 
 _SPAWN = multiprocessing.get_context("spawn")  # Neither gRPC nor CUDA survives a fork.
@@ -21,13 +22,14 @@ _SPAWN = multiprocessing.get_context("spawn")  # Neither gRPC nor CUDA survives 
 
 def serve(settings: Settings, on_ready: Callable[[str, str], None]) -> None:
     """Like `server.serve`. Signals go on to every worker, and if one dies the rest drain."""
-    server.check(settings)
+    token = Token(settings)  # Its file may be a pipe, which can be read only once.
+    server.check(settings, token)
     if settings.workers == 1:
-        return server.serve(settings, on_ready)
+        return server.serve(settings, token, on_ready)
     if sys.platform != "linux":
         raise NcgError("Only Linux spreads a port's connections over processes. Drop --workers, or run replicas.")
     with addresses.reserved(settings.host, settings.port) as port:
-        return _Supervisor().run(dataclasses.replace(settings, port=port), on_ready)
+        return _Supervisor(token).run(dataclasses.replace(settings, port=port), on_ready)
 
 
 class _Stopped(Exception):
@@ -37,7 +39,8 @@ class _Stopped(Exception):
 class _Supervisor:
     """Each worker reports when it is warm, is told to listen, and reports what it serves."""
 
-    def __init__(self) -> None:
+    def __init__(self, token: Token) -> None:
+        self._token = token
         self._workers: dict[Connection, BaseProcess] = {}
         self._stopped, stop = _SPAWN.Pipe(duplex=False)
         for number in (signal.SIGTERM, signal.SIGINT):
@@ -64,7 +67,7 @@ class _Supervisor:
 
     def _start(self, settings: Settings) -> None:
         ours, theirs = _SPAWN.Pipe()
-        worker = _SPAWN.Process(target=_work, args=(settings, theirs))
+        worker = _SPAWN.Process(target=_work, args=(settings, self._token, theirs))
         with theirs:
             worker.start()
         self._workers[ours] = worker
@@ -100,7 +103,7 @@ class _Supervisor:
                 os.kill(worker.pid, number)
 
 
-def _work(settings: Settings, supervisor: Connection) -> None:
+def _work(settings: Settings, token: Token, supervisor: Connection) -> None:
     def wait_for_the_others() -> None:
         supervisor.send(None)
         supervisor.recv()
@@ -109,7 +112,7 @@ def _work(settings: Settings, supervisor: Connection) -> None:
     threading.Thread(target=_stop_with_supervisor, daemon=True).start()
     with suppress(EOFError, ConnectionError):  # The supervisor is stopping.
         try:
-            server.serve(settings, lambda *served: supervisor.send(served), wait_for_the_others)
+            server.serve(settings, token, lambda *served: supervisor.send(served), wait_for_the_others)
         except NcgError as error:
             supervisor.send(error)
 

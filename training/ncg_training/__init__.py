@@ -5,7 +5,7 @@ import os
 from typing import TYPE_CHECKING
 
 import ncg_sdk  # noqa: F401 (It turns onnxruntime's telemetry off, which must precede its import.)
-from ncg_training.progress import Progress
+from ncg_sdk.progress import Progress
 from ncg_training.recipes import Recipe, make_recipe
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

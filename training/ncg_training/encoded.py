@@ -7,12 +7,12 @@ import torch
 
 from ncg_sdk.errors import DataError, DeviceError
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.sessions import Device
 from ncg_training.datasets import Split, label_indices
 from ncg_training.encoders import Exported
 from ncg_training.examples import Examples
 from ncg_training.features import extract_features
-from ncg_training.progress import SILENT, Progress
 
 
 class Encoded(NamedTuple):

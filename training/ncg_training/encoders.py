@@ -11,10 +11,10 @@ from filelock import FileLock
 
 from ncg_sdk.bundle import ENCODER, file_hash
 from ncg_sdk.images import Preprocessing
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.backbones import Backbone, load_backbone, local_files, split_name
 from ncg_training.cache import cache_dir, digest
 from ncg_training.onnx_files import export_module
-from ncg_training.progress import SILENT, Progress
 
 # Raise it when a change to the export, or to the decoder's pixels, makes cached work stale.
 CACHE_VERSION = 1

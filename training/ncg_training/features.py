@@ -17,12 +17,12 @@ from ncg_sdk.batching import Batcher
 from ncg_sdk.errors import ImageError, NcgError
 from ncg_sdk.images import read_bytes
 from ncg_sdk.onnx_runtime import Int8Encoder
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.runtime import ImageEncoder, encode_decodable
 from ncg_sdk.sessions import Device
 from ncg_training.cache import cache_dir
 from ncg_training.cuda import exact_encoder
 from ncg_training.encoders import Exported
-from ncg_training.progress import SILENT, Progress
 
 # Half precision moves a feature by 0.05%, and halves the disk and memory that training needs.
 Halves = NDArray[np.float16]

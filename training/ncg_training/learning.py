@@ -9,13 +9,13 @@ import torch
 from torch import Tensor
 
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.calibration import cool, honest_temperature
 from ncg_training.effects import Effects, closed_form_psm
 from ncg_training.examples import Examples
 from ncg_training.fitting import assemble, fit_default, fit_paper
 from ncg_training.label_head import HeadSettings, as_linear, fit_head
 from ncg_training.network import LabelProposer, Reasoner
-from ncg_training.progress import SILENT, Progress
 from ncg_training.recipes import Recipe
 from ncg_training.starts import Start
 from ncg_training.tuning import choose_settings, unseen_offset

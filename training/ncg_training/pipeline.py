@@ -12,6 +12,7 @@ from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import Accuracy, DataCounts, EdgeWeights, EncoderInfo, Manifest
 from ncg_sdk.names import listing
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.sessions import Device, require
 from ncg_training import export
 from ncg_training.datasets import Dataset, read_dataset
@@ -23,7 +24,6 @@ from ncg_training.familiarity import fit_familiarity
 from ncg_training.graphs import training_graph
 from ncg_training.int8 import Earned, earn_by_measurement, earned_beforehand
 from ncg_training.learning import Learned, Trial, edge_weights, held_out_scores, learn, without_images
-from ncg_training.progress import SILENT, Progress
 from ncg_training.publishing import publishing
 from ncg_training.recipes import Recipe
 from ncg_training.starts import Start, find_start

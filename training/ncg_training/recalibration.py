@@ -13,6 +13,7 @@ from ncg_sdk.bundle import Bundle
 from ncg_sdk.errors import DataError
 from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.manifest import Manifest, Recalibration
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.sessions import Device, require
 from ncg_training import export
 from ncg_training.bundled import BundledEncoder, load_reasoner
@@ -23,7 +24,6 @@ from ncg_training.examples import Examples
 from ncg_training.familiarity import clues, fit_familiarity, ranked_against
 from ncg_training.learning import Trial, held_out_scores
 from ncg_training.network import Reasoner
-from ncg_training.progress import SILENT, Progress
 from ncg_training.publishing import publishing
 from ncg_training.validation import FEWEST_HELD_OUT, MOST_HELD_OUT, make_folds
 

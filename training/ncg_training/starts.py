@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ncg_sdk.graph import Graph
 from ncg_sdk.names import leading_wnid, normalise
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.backbones import Backbone, ClipBackbone, TimmBackbone
 from ncg_training.cache import cached_file, digest
 from ncg_training.encoders import Encoder
-from ncg_training.progress import SILENT, Progress
 
 
 class Start(NamedTuple):

@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.examples import Examples
 from ncg_training.network.links import labels_to_concepts
-from ncg_training.progress import SILENT, Progress
 from ncg_training.recipes import Recipe
 
 # A module with the `logits(features, fixed, truth)` of a `Reasoner`.

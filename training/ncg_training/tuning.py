@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.calibration import balanced_loss, fit_temperature, minimise
 from ncg_training.examples import Examples
 from ncg_training.label_head import MOST_EXAMPLES, HeadSettings, LabelHead, Spread, fit_head
-from ncg_training.progress import SILENT, Progress
 from ncg_training.starts import Start
 from ncg_training.validation import Fold
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from ncg_sdk.errors import DataError
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.datasets.dataset import Dataset, Split
 from ncg_training.datasets.folders import read_folders
 from ncg_training.datasets.labels import label_indices
 from ncg_training.datasets.manifest import read_manifest
-from ncg_training.progress import SILENT, Progress
 
 __all__ = ["Dataset", "Split", "label_indices", "read_dataset", "read_splits"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 from ncg_sdk.errors import DataError
 from ncg_sdk.folders import entries, is_bundle, is_folder
 from ncg_sdk.names import listing, normalise
+from ncg_sdk.progress import Progress
 from ncg_training.datasets.dataset import Dataset, Place, Split, split_named
 from ncg_training.datasets.walk import Tree, walk
-from ncg_training.progress import Progress
 
 
 def read_folders(root: Path, progress: Progress) -> Dataset:

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ncg_sdk.errors import DataError
 from ncg_sdk.names import Spellings, cell_name, listing, normalise
+from ncg_sdk.progress import Progress
 from ncg_sdk.tables import IMAGE_HEADINGS, Table, read_table
 from ncg_training.datasets.dataset import Dataset, Split, split_named
-from ncg_training.progress import Progress
 
 MAX_MIB = 512
 _LABEL = ("label", "label name", "class", "class name", "category")

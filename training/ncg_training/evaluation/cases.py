@@ -10,10 +10,10 @@ from scipy.sparse import csr_array
 from ncg_sdk.arrays import Flags, Floats, Indices
 from ncg_sdk.beliefs import Taxonomy
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.runtime import GraphReasoner, Reasoning
 from ncg_sdk.sessions import cpu_count
 from ncg_training.examples import Examples
-from ncg_training.progress import SILENT, Progress
 
 # Larger batches fall out of the CPU's cache, and are slower for each image.
 _BATCH = 32

@@ -8,6 +8,7 @@ import msgspec
 from ncg_sdk.bundle import Bundle
 from ncg_sdk.errors import DataError, DeviceError
 from ncg_sdk.folders import may_be_image, walk
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.sessions import Device, require
 from ncg_training.bundled import BundledEncoder
 from ncg_training.datasets import Dataset, Split, read_splits
@@ -15,7 +16,6 @@ from ncg_training.encoded import encode_split
 from ncg_training.evaluation.measuring import measure
 from ncg_training.evaluation.report import Report
 from ncg_training.features import Halves, extract_features
-from ncg_training.progress import SILENT, Progress
 
 
 def evaluate(

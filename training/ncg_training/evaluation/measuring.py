@@ -4,6 +4,7 @@ import numpy as np
 
 from ncg_sdk.bundle import REASONER, Bundle
 from ncg_sdk.onnx_runtime import OnnxReasoner
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.evaluation import accuracy, caution
 from ncg_training.evaluation.cases import Cases
 from ncg_training.evaluation.interventions import CHOICES, intervened, segment_curve
@@ -11,7 +12,6 @@ from ncg_training.evaluation.questioning import QUESTIONERS, question_curve
 from ncg_training.evaluation.report import Report
 from ncg_training.examples import Examples
 from ncg_training.features import Halves
-from ncg_training.progress import SILENT, Progress
 
 
 def measure(

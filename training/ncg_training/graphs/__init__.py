@@ -6,6 +6,7 @@ from pathlib import Path
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import FILE_NAME, READY_GRAPHS, Graph
 from ncg_sdk.names import listing
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.datasets import Dataset
 from ncg_training.datasets.folders import read_folders
 from ncg_training.datasets.labels import concept_ids
@@ -14,7 +15,6 @@ from ncg_training.graphs.name_list import from_names
 from ncg_training.graphs.options import Options, parse_senses
 from ncg_training.graphs.outline import from_outline
 from ncg_training.graphs.table import from_table
-from ncg_training.progress import SILENT, Progress
 
 __all__ = ["Options", "build_graph", "graph_or_bundle", "parse_senses", "training_graph"]
 

@@ -3,11 +3,11 @@
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import Graph
 from ncg_sdk.names import listing
+from ncg_sdk.progress import Progress
 from ncg_training.datasets import Dataset
 from ncg_training.graphs.hierarchy import from_places
 from ncg_training.graphs.name_list import from_names
 from ncg_training.graphs.options import Options
-from ncg_training.progress import Progress
 
 
 def from_folders(dataset: Dataset, options: Options, progress: Progress) -> Graph:

@@ -8,8 +8,8 @@ import msgspec
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import MAX_LEVELS, Concept, Graph
 from ncg_sdk.names import listing
+from ncg_sdk.progress import Progress
 from ncg_training.datasets.dataset import Place
-from ncg_training.progress import Progress
 
 ROOT = "anything"
 

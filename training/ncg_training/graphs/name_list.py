@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import Concept, Graph
 from ncg_sdk.names import leading_wnid, listing, normalise
+from ncg_sdk.progress import Progress
 from ncg_training.graphs.hierarchy import rooted
 from ncg_training.graphs.options import NO_SENSE, Options
-from ncg_training.progress import Progress
 
 if TYPE_CHECKING:
     from nltk.corpus.reader.wordnet import Synset

@@ -6,12 +6,12 @@ from pathlib import Path
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import MAX_LEVELS, Graph
 from ncg_sdk.names import Spellings
+from ncg_sdk.progress import Progress
 from ncg_sdk.text_files import read_text
 from ncg_training.datasets.dataset import Place
 from ncg_training.graphs.hierarchy import from_places
 from ncg_training.graphs.name_list import from_names
 from ncg_training.graphs.options import Options
-from ncg_training.progress import Progress
 
 # Word processors indent with no-break spaces, and `tree` with lines.
 _AS_SPACES = str.maketrans(dict.fromkeys("\xa0│├└─", " "))

@@ -7,13 +7,13 @@ from pathlib import Path
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import Concept, Graph
 from ncg_sdk.names import Spellings, cell_name, listing
+from ncg_sdk.progress import Progress
 from ncg_sdk.tables import Table, read_table
 from ncg_training.datasets.dataset import Place
 from ncg_training.graphs.columns import CHILD, PARENT, edge_columns, named_columns, rank_columns
 from ncg_training.graphs.hierarchy import from_places, rooted
 from ncg_training.graphs.name_list import from_names
 from ncg_training.graphs.options import Options
-from ncg_training.progress import Progress
 
 
 def from_table(file: Path, options: Options, progress: Progress) -> Graph:

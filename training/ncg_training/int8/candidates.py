@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from ncg_sdk.images import decode
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.cache import cached_file, digest
 from ncg_training.encoders import Encoder
 from ncg_training.int8.convolutions import Range, is_convolutional, measure_ranges, quantise_convolutions
 from ncg_training.int8.stand_ins import blotches
 from ncg_training.int8.transformers import METHOD_VERSION, quantise_transformer
-from ncg_training.progress import SILENT, Progress
 
 
 def candidates(encoder: Encoder, calibration: Sequence[Path], progress: Progress) -> Iterator[Path]:

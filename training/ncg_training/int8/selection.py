@@ -11,6 +11,7 @@ from torch import Tensor
 from ncg_sdk.arrays import Floats, Pixels
 from ncg_sdk.familiarity import Familiarity, is_unfamiliar
 from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
+from ncg_sdk.progress import Progress
 from ncg_sdk.runtime import cosine_distance
 from ncg_training.encoders import Encoder
 from ncg_training.features import Halves, extract_features
@@ -18,7 +19,6 @@ from ncg_training.int8.candidates import candidates, without_photos
 from ncg_training.int8.shipped import shipped_for
 from ncg_training.int8.stand_ins import blotches
 from ncg_training.learning import Trial, held_out_scores
-from ncg_training.progress import Progress
 
 MOST_TOP1_LOSS = 0.007  # The promise is one point, and a sample of images can flatter.
 FEWEST_IMAGES, MOST_IMAGES = 200, 1000
