@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from ncg_sdk.errors import DataError
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import Progress
 from ncg_training.datasets import Split, label_indices, read_dataset, read_splits
-from ncg_training.progress import Progress
 
 MANIFEST = "path,label,split,group\ncats/1.jpg,cat,train,a\n2.jpg,dog,train,a\n3.jpg,cat,val,b\n"
 

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 
 from ncg_sdk.errors import DataError, GraphError
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import Progress
 from ncg_training.datasets import label_indices, read_dataset
 from ncg_training.graphs import Options, build_graph, training_graph
-from ncg_training.progress import Progress
 
 GROCERY = Path(__file__).parents[2] / "shared/data/grocery"
 SHOP = {"Gala": ["Apple"], "Fuji": ["Apple"], "Apple": ["Fruit"], "Kiwi": ["Fruit"], "Leek": ["Veg"]} | {

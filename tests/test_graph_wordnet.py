@@ -4,8 +4,8 @@ import pytest
 
 from ncg_sdk.errors import GraphError
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import Progress
 from ncg_training.graphs import Options, build_graph, wordnet
-from ncg_training.progress import Progress
 
 needs_wordnet = pytest.mark.usefixtures("installed_wordnet")
 
