@@ -103,6 +103,14 @@ def test_a_decoder_that_strays_from_the_cpus_is_noticed(monkeypatch):
     assert not GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
 
 
+def test_a_decoder_that_cannot_run_is_noticed(monkeypatch):
+    def broken(*_):
+        raise RuntimeError("nvjpeg is missing")
+
+    monkeypatch.setattr(decoder, "decode_jpeg", broken)
+    assert not GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
+
+
 def test_colour_profiles_are_applied():
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"temp").replace(b"gXYZ", b"rXYZ").replace(b"temp", b"gXYZ")

@@ -50,13 +50,17 @@ class GpuDecoder:
             exif[ExifTags.Base.Orientation], file = orientation, io.BytesIO()
             card.crop((0, 4 * orientation, *card.size)).save(file, "JPEG", exif=exif)
             files.append(file.getvalue())
-        with own_stream(self._device):
-            pixels = self(files * 4, preprocessing).pixels[: len(files)].cpu().numpy()
+        if not (jpegs := list(_takes(files, preprocessing).values())):
+            return False
+        try:
+            with own_stream(self._device):  # Not through `__call__`, where the CPU would cover for a failure.
+                pixels = self._decode(jpegs * 4, preprocessing)[: len(files)].cpu().numpy()
+        except RuntimeError:
+            return False
         return bool(np.abs(pixels.astype(int) - decode_each(files, preprocessing).pixels).mean() < _MOST_LEVELS_APART)
 
     def __call__(self, images: Sequence[ImageInput], preprocessing: Preprocessing) -> Decoded:
-        candidates = enumerate(images if preprocessing.interpolation in FILTERS else ())
-        jpegs = {position: jpeg for position, image in candidates if (jpeg := ordinary_jpeg(image, preprocessing))}
+        jpegs = _takes(images, preprocessing)
         parts: list[Tensor] = []
         done: list[int] = []
         with own_stream(self._device):
@@ -86,6 +90,12 @@ class GpuDecoder:
     def _rows_by(self, needs: list[Need | None]) -> Iterator[tuple[Need, Tensor]]:
         for need in {need for need in needs if need is not None}:
             yield need, upload(np.flatnonzero([each == need for each in needs]), self._device)
+
+
+def _takes(images: Sequence[ImageInput], preprocessing: Preprocessing) -> dict[int, Jpeg]:
+    """Those that the GPU can decode and resize, by position."""
+    candidates = enumerate(images if preprocessing.interpolation in FILTERS else ())
+    return {position: jpeg for position, image in candidates if (jpeg := ordinary_jpeg(image, preprocessing))}
 
 
 def _groups(jpegs: dict[int, Jpeg]) -> Iterator[list[int]]:
