@@ -138,6 +138,20 @@ def test_the_papers_switches_decide_what_is_learnt(kind, scaled_weight):
     assert bool((propagation.scale == 1).all()) != scaled_weight
 
 
+def test_the_papers_recipe_learns_many_rare_labels_from_features_that_are_all_positive():
+    """As a ResNet's are. In so few steps, it learns nothing of them unless it centres them and starts at base rates."""
+    names, rng = [f"l{i}" for i in range(300)], np.random.default_rng(0)
+    graph = Graph([Concept("root")] + [Concept(name, parents=("root",)) for name in names], names)
+    means, labels = rng.normal(size=(len(names), 1024)), np.tile(np.arange(len(names)), 11)
+    features = np.abs(means[labels] + 4 + 3 * rng.normal(size=(len(labels), 1024)))
+    examples = Examples.of(features.astype(np.float16), labels)
+    weights, recipe = torch.tensor(closed_form_psm(graph).values), make_recipe("paper", epochs=3, learning_rate=0.003)
+    trial = Trial(fit_paper(graph, weights, examples[300:], recipe), examples[:300])
+    scores, truth = held_out_scores([trial])
+    assert (scores.argmax(1) == truth).float().mean() > 0.9
+    assert scores.mean() == pytest.approx(np.log(1 / len(names)), abs=1)
+
+
 def test_intervention_training_fixes_priors_to_the_truth_at_its_rate():
     from ncg_training.training_loop import train_as_paper
 

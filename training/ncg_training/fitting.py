@@ -6,11 +6,12 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import SILENT, Progress
 from ncg_training.examples import Examples
 from ncg_training.label_head import LabelHead, log_frequencies
 from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
 from ncg_training.network.links import labels_to_concepts
-from ncg_training.progress import SILENT, Progress
+from ncg_training.network.propagation import FIXED_LOGIT
 from ncg_training.recipes import Recipe
 from ncg_training.training_loop import steps_of, train_as_paper, train_steps
 
@@ -30,13 +31,24 @@ def fit_paper(
     graph: Graph, edge_weights: Tensor, examples: Examples, recipe: Recipe, progress: Progress = SILENT
 ) -> Reasoner:
     torch.manual_seed(recipe.seed)
-    model = assemble(graph, dense_proposer(examples, len(graph.concepts), recipe), edge_weights, recipe)
+    proposer = dense_proposer(examples, len(graph.concepts), recipe)
+    model = assemble(graph, proposer, edge_weights, recipe)
+    proposer.start_at(model.propagation.proposals_for(base_logits(graph, examples)))
     return train_as_paper(model, graph, examples, recipe, progress=progress)
 
 
 def dense_proposer(examples: Examples, outputs: int, recipe: Recipe) -> DenseProposer:
     sample = examples.at_most(4096, np.random.default_rng(recipe.seed)).tensors()[0]
     return DenseProposer(sample, outputs, recipe.heads, hidden=recipe.proposer == "mlp")
+
+
+def base_logits(graph: Graph, examples: Examples) -> Tensor:
+    """Each concept's log-odds among the examples.
+
+    Most concepts are rare. From even odds, the first gradients would be so large that Adam's steps stayed small after.
+    """
+    counts = labels_to_concepts(graph)(examples.counts(len(graph.labels)).cpu())
+    return ((counts + 0.5) / (len(examples) + 1)).logit().clamp(max=FIXED_LOGIT)
 
 
 def fit_default(

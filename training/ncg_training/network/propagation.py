@@ -67,6 +67,11 @@ class Propagation(nn.Module):
         assert states is not None
         return Flow(fixed, own, states if self.update is None else torch.cat(totals), states)
 
+    def proposals_for(self, states: Tensor) -> Tensor:
+        """`c - A^T c`: what to propose so that the parents' messages restore `states`, where there is no `phi`."""
+        proposals: Tensor = states - self.edges(states, self.edge_weights)
+        return proposals
+
     def project(self, vectors: Tensor, flow: Flow) -> Tensor:
         """`c[j] . w[j]`, `[concepts, N]`. A fixed concept keeps its value whatever its weight has become."""
         return torch.where(flow.fixed[..., 0], flow.own[..., 0], (vectors * self.scale.unsqueeze(1)).sum(-1))

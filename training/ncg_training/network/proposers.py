@@ -14,21 +14,29 @@ _ALMOST_ONE = 1 - 1e-4  # Any nearer, and float32 rounding would show in a logit
 class DenseProposer(nn.Module):
     """The paper's: one linear layer, or two with a hidden layer as wide as the features.
 
-    One constant gives the features a mean square of one, so that a learning rate suits every encoder.
+    The features are centred, and one constant gives them a mean square of one, so that a learning rate suits every
+    encoder. Left all positive, as a ResNet's are, they would add up Adam's steps and throw every logit far off.
     """
 
+    centre: Tensor
     gain: Tensor
 
     def __init__(self, sample: Tensor, concepts: int, heads: int, hidden: bool) -> None:
         super().__init__()
         self.heads, width = heads, sample.shape[1]
-        self.register_buffer("gain", sample.square().mean().clamp(min=1e-12).rsqrt())
+        self.register_buffer("centre", sample.mean(0))
+        self.register_buffer("gain", (sample - self.centre).square().mean().clamp(min=1e-12).rsqrt())
         first = [nn.Linear(width, width), nn.ReLU()] if hidden else []
         self.layers = nn.Sequential(*first, nn.Linear(width, concepts * heads))
 
     def forward(self, features: Tensor, propagation: Propagation | None = None) -> Tensor:
-        proposals: Tensor = self.layers(features * self.gain).unflatten(1, (-1, self.heads)).transpose(0, 1)
-        return proposals.contiguous()  # Every later step is several times slower on a transposed view.
+        proposals: Tensor = self.layers((features - self.centre) * self.gain).unflatten(1, (-1, self.heads))
+        return proposals.transpose(0, 1).contiguous()  # Every later step is several times slower on a view.
+
+    @torch.no_grad()
+    def start_at(self, proposals: Tensor) -> None:
+        """What every head proposes for an average image, `[concepts]`."""
+        self.layers[-1].get_parameter("bias").copy_(proposals.repeat_interleave(self.heads))
 
 
 class LabelProposer(nn.Module):
@@ -55,9 +63,7 @@ class LabelProposer(nn.Module):
         bound = FIXED_LOGIT * propagation.scale.clamp(max=1.0)
         priors = torch.maximum(torch.minimum(mass.log() - (1 - mass).log(), bound), -bound)
         logits = priors.index_copy(0, self.label_nodes, self._label_logits(log_p))
-        states = (logits / propagation.scale).unsqueeze(-1)
-        proposals: Tensor = states - propagation.edges(states, propagation.edge_weights)
-        return proposals
+        return propagation.proposals_for((logits / propagation.scale).unsqueeze(-1))
 
     def _label_logits(self, log_p: Tensor) -> Tensor:
         """The logits from which the readout recovers `log_p`, `[labels, N]`."""

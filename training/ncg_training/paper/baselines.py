@@ -6,7 +6,7 @@ from torch.nn.functional import cross_entropy
 
 from ncg_sdk.graph import Graph
 from ncg_training.examples import Examples
-from ncg_training.fitting import dense_proposer
+from ncg_training.fitting import base_logits, dense_proposer
 from ncg_training.network.propagation import FIXED_LOGIT
 from ncg_training.recipes import Recipe
 
@@ -17,6 +17,7 @@ class MultiLabel(nn.Module):
     def __init__(self, graph: Graph, examples: Examples, recipe: Recipe) -> None:
         super().__init__()
         self.proposer = dense_proposer(examples, len(graph.concepts), recipe)
+        self.proposer.start_at(base_logits(graph, examples))
 
     def logits(self, features: Tensor, fixed: Tensor, truth: Tensor) -> Tensor:
         logits: Tensor = self.proposer(features)[..., 0]
@@ -46,22 +47,22 @@ class MultiClass(_OfLabels):
 
 
 class Bottleneck(_OfLabels):
-    """Features give the priors' logits, and those alone give the labels'. Both steps are trained together.
-
-    `gain` scales the second step's inputs, and so its learning rate. With hundreds of priors, it diverges at 1.
-    """
+    """Features give the priors' logits, and those alone give the labels'. Both steps are trained together."""
 
     priors: Tensor
+    base: Tensor
 
-    def __init__(self, graph: Graph, examples: Examples, recipe: Recipe, gain: float) -> None:
+    def __init__(self, graph: Graph, examples: Examples, recipe: Recipe) -> None:
         super().__init__(graph)
-        self.gain = gain
         self.register_buffer("priors", torch.tensor(graph.priors))
+        self.register_buffer("base", base_logits(graph, examples))
         self.proposer = dense_proposer(examples, len(graph.priors), recipe)
+        self.proposer.start_at(self.base[self.priors])
         self.to_labels = nn.Linear(len(graph.priors), len(graph.labels))
+        self.to_labels.bias.data = self.base[self.label_nodes]
 
     def logits(self, features: Tensor, fixed: Tensor, truth: Tensor) -> Tensor:
         stated = (2 * truth[self.priors] - 1) * FIXED_LOGIT
         priors = torch.where(fixed[self.priors], stated, self.proposer(features)[..., 0])
         logits = torch.zeros_like(truth).index_copy(0, self.priors, priors)
-        return logits.index_copy(0, self.label_nodes, self.to_labels(self.gain * priors.T).T)
+        return logits.index_copy(0, self.label_nodes, self.to_labels(priors.T - self.base[self.priors]).T)

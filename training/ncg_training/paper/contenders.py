@@ -31,7 +31,6 @@ class Contender(NamedTuple):
     kind: Literal["multi-class", "multi-label", "bottleneck"] | WeightKind
     intervention_rate: float = Recipe().intervention_rate
     scaled_weight: bool = True
-    gain: float = 1.0  # The bottleneck's.
 
 
 def fit_contender(
@@ -50,7 +49,7 @@ def fit_contender(
     elif contender.kind == "multi-label":
         model = train_as_paper(MultiLabel(graph, examples, one_head), graph, examples, recipe)
     elif contender.kind == "bottleneck":
-        model = train_as_paper(Bottleneck(graph, examples, one_head, contender.gain), graph, examples, recipe)
+        model = train_as_paper(Bottleneck(graph, examples, one_head), graph, examples, recipe)
     else:
         recipe = msgspec.structs.replace(recipe, weights=contender.kind)
         model = fit_paper(graph, edge_weights(graph, recipe, *effects), examples, recipe)

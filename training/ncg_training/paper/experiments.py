@@ -11,9 +11,10 @@ from sklearn.metrics import f1_score
 from ncg_sdk.arrays import Indices
 from ncg_sdk.errors import DataError
 from ncg_sdk.graph import Graph
+from ncg_sdk.progress import SILENT, Progress
 from ncg_sdk.sessions import Device, require
 from ncg_training.datasets import read_dataset
-from ncg_training.effects import Effects, graph_effects
+from ncg_training.effects import graph_effects
 from ncg_training.encoded import encode_split
 from ncg_training.encoders import Encoder
 from ncg_training.evaluation.interventions import SEGMENTS, segment_ends
@@ -21,13 +22,11 @@ from ncg_training.examples import Examples
 from ncg_training.graphs import training_graph
 from ncg_training.paper.contenders import Contender, Scorer, fit_contender, fit_masked_probe
 from ncg_training.paper.report import Results, Row, Run, compare
-from ncg_training.progress import SILENT, Progress
 from ncg_training.recipes import Recipe
 from ncg_training.training_loop import concept_targets
-from ncg_training.validation import Fold, make_folds
+from ncg_training.validation import make_folds
 
 RATES = (0.0, 0.05, 0.1, 0.15, 0.25, 0.5)
-GAINS = (1.0, 0.1, 0.01)
 
 # In each experiment, the rows are tested against the first.
 EXPERIMENTS: dict[str, dict[str, Contender]] = {
@@ -80,30 +79,20 @@ def reproduce(
     train, test = training.examples, encode_split(held_out, concepts, frozen, device, progress).examples
     with progress.step("Estimating edge effects"):
         effects = graph_effects(concepts, train.matrix, train.labels, recipe.seed, train.device)
-    folds = make_folds(train, training.groups, np.random.default_rng(recipe.seed))
-    with progress.step("Tuning the bottleneck"):
-        gain = _bottleneck_gain(concepts, folds[0], effects, recipe) if folds else 1.0
 
     runs: dict[Contender, list[Run]] = {c: [] for rows in EXPERIMENTS.values() for c in rows.values()}
     for contender, repeat in progress.track([(c, r) for c in runs for r in range(repeats)], "Training models"):
         seeded = msgspec.structs.replace(recipe, seed=recipe.seed + repeat)
-        scorer = fit_contender(contender._replace(gain=gain), concepts, train, effects, seeded)
+        scorer = fit_contender(contender, concepts, train, effects, seeded)
         runs[contender].append(_measure(scorer, concepts, test, contender in EXPERIMENTS["curve"].values()))
     with progress.step("Tuning the probe"):
+        folds = make_folds(train, training.groups, np.random.default_rng(recipe.seed))
         probe = _measure(fit_masked_probe(concepts, train, folds), concepts, test, whole_curve=True)
 
     tables = {name: compare({row: runs[c] for row, c in rows.items()}) for name, rows in EXPERIMENTS.items()}
     for name in ("baselines", "curve"):
         tables[name].append(Row.of("masked probe", [probe]))
     return Results(encoder, recipe, repeats, len(train), len(test), tables)
-
-
-def _bottleneck_gain(graph: Graph, fold: Fold, effects: tuple[Effects, Effects], recipe: Recipe) -> float:
-    def top1(gain: float) -> float:
-        scorer = fit_contender(Contender("bottleneck", 0.0, gain=gain), graph, fold.train, effects, recipe)
-        return _measure(scorer, graph, fold.held_out, whole_curve=False).curve[0]
-
-    return max(GAINS, key=top1)
 
 
 def _measure(scorer: Scorer, graph: Graph, test: Examples, whole_curve: bool) -> Run:
