@@ -23,7 +23,7 @@ from ncg_sdk.sessions import open_cpu
 from ncg_training.datasets import label_indices, read_dataset
 from ncg_training.encoders import Encoder
 from ncg_training.features import extract_features
-from ncg_training.int8.candidates import transformer, without_photos
+from ncg_training.int8.candidates import without_photos
 from ncg_training.int8.convolutions import activations, is_convolutional, measure_ranges
 from ncg_training.int8.selection import top1_loss
 from ncg_training.int8.shipped import Shipped, file_name
@@ -78,17 +78,13 @@ def main() -> None:
 
     encoder = Encoder(args.encoder)
     photos = np.stack([decode(path, encoder.preprocessing) for path in sorted(args.photos.iterdir())])
-    if is_convolutional(encoder.path):
-        ranges = [(round(low, 3), round(high, 3)) for low, high in measure_ranges(encoder.path, photos)]
-        forms = {"int8": without_photos(encoder, ranges)}
-    else:
-        ranges, forms = (
-            [],
-            {"int8": transformer(encoder, merge=False), "int8, merged": transformer(encoder, merge=True)},
-        )
-    race({"fp32": encoder.path, **forms}, photos)
+    convolutional = is_convolutional(encoder.path)
+    measured = measure_ranges(encoder.path, photos) if convolutional else []
+    ranges = [(round(low, 3), round(high, 3)) for low, high in measured]
+    whole, fastest = (without_photos(encoder, ranges, fastest=fastest) for fastest in (False, True))
+    race({"fp32": encoder.path, "int8": whole, f"int8, {'factorised' if convolutional else 'merged'}": fastest}, photos)
     if args.labelled:
-        loss, images = measure_loss(encoder, without_photos(encoder, ranges), args.labelled, args.every)
+        loss, images = measure_loss(encoder, fastest, args.labelled, args.every)
         if args.write:
             operators = [operator for operator, _ in activations(encoder.path)]
             shipped = Shipped(loss, f"{images:,} ImageNet validation images", operators, ranges)

@@ -47,7 +47,7 @@ def base_logits(graph: Graph, examples: Examples) -> Tensor:
 
     Most concepts are rare. From even odds, the first gradients would be so large that Adam's steps stayed small after.
     """
-    counts = labels_to_concepts(graph)(examples.counts(len(graph.labels)).cpu())
+    counts: Tensor = labels_to_concepts(graph)(examples.counts(len(graph.labels)).cpu())
     return ((counts + 0.5) / (len(examples) + 1)).logit().clamp(max=FIXED_LOGIT)
 
 

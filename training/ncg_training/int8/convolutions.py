@@ -1,22 +1,23 @@
 """An int8 form of an exported convolutional encoder."""
 
-from collections.abc import Iterable, Iterator
+import tempfile
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+from onnxscript import ir
 
 from ncg_sdk.arrays import Pixels
-from ncg_training.int8.editing import observe
+from ncg_training.int8.editing import array, assign, is_constant, load, observe, save
+from ncg_training.int8.kernels import round_kernels
 from ncg_training.onnx_files import quiet
 
 Range = tuple[float, float]
 
 _CONVOLUTIONAL = ["Conv", "Relu", "MaxPool", "Add"]
-# Seven-bit weights cannot saturate the sums of a CPU without VNNI, so one file is right on all of them.
-_WEIGHTS: dict[str, Any] = {"per_channel": True, "reduce_range": True, "weight_type": QuantType.QInt8}
 
 
 def is_convolutional(encoder: Path) -> bool:
@@ -40,21 +41,39 @@ def measure_ranges(encoder: Path, images: Iterable[Pixels]) -> list[Range]:
     return list(zip(lows, highs, strict=True))
 
 
-def quantise_convolutions(encoder: Path, ranges: list[Range], probe: Pixels, output: Path) -> None:
-    overrides = {
-        name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
-        for name, (low, high) in _after_relu(encoder, ranges).items()
-    }
-    with quiet():
+def quantise_convolutions(
+    encoder: Path, form: Path, ranges: list[Range], images: Sequence[Pixels], output: Path
+) -> None:
+    """`form` is `encoder` itself, or its factorised form. `images` give the ranges of what only that has."""
+    model = load(form)
+    steps = round_kernels(model.graph, form, images)
+    _widen_colour_constants(model.graph, images[0].shape[1])
+    with tempfile.TemporaryDirectory(dir=output.parent) as scratch, quiet():
+        save(model, rounded := Path(scratch, "rounded.onnx"))
+        overrides: dict[str | None, list[dict[str, Any]]] = {
+            name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
+            for name, (low, high) in _after_relu(encoder, ranges).items()
+        }
+        for kernel, by_output in steps.items():
+            overrides[kernel.name] = [
+                {"axis": 0, "scale": np.array(step), "zero_point": np.array(0, np.int8)} for step in by_output
+            ]
         quantize_static(
-            encoder,
+            rounded,
             output,
-            _OneImage(probe),  # The quantiser insists on calibrating, but the overrides replace what it finds.
+            _Images(images),
             op_types_to_quantize=_CONVOLUTIONAL,
             activation_type=QuantType.QUInt8,
             extra_options={"TensorQuantOverrides": overrides},
-            **_WEIGHTS,
         )
+
+
+def _widen_colour_constants(graph: ir.Graph, width: int) -> None:
+    """Integer convolutions put the channels last, where onnxruntime would normalise three numbers at a time."""
+    for node in graph:
+        by_constant = node.op_type in ("Sub", "Div") and is_constant(node.inputs[1])
+        if by_constant and (values := array(node.inputs[1])).shape[-3:] == (3, 1, 1):
+            assign(node, 1, values.repeat(width, -1))
 
 
 def _after_relu(encoder: Path, ranges: list[Range]) -> dict[str, Range]:
@@ -68,9 +87,9 @@ def _after_relu(encoder: Path, ranges: list[Range]) -> dict[str, Range]:
     return by_name
 
 
-class _OneImage(CalibrationDataReader):  # type: ignore[misc]
-    def __init__(self, image: Pixels) -> None:
-        self._feeds: Iterator[dict[str, Pixels]] = iter([{"image": image[None]}])
+class _Images(CalibrationDataReader):  # type: ignore[misc]
+    def __init__(self, images: Iterable[Pixels]) -> None:
+        self._feeds = ({"image": image[None]} for image in images)
 
     def get_next(self) -> dict[str, Pixels] | None:
         return next(self._feeds, None)

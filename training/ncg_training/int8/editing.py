@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime as ort
 from numpy.typing import ArrayLike
+from onnx_ir.passes import common as passes
 from onnxscript import ir
 
 from ncg_sdk.arrays import Floats, Pixels
@@ -37,6 +38,13 @@ def constant(op: Builder, values: ArrayLike, dtype: type = np.float32) -> ir.Val
     return value
 
 
+def assign(node: ir.Node, index: int, values: ArrayLike) -> ir.Value:
+    """Gives `node` a new constant as that input, since the exporter lets nodes share equal ones."""
+    node.resize_inputs(max(index + 1, len(node.inputs)))
+    node.replace_input_with(index, value := constant(Before(node), values))
+    return value
+
+
 def integers(op: Builder, *values: int) -> ir.Value:
     return constant(op, values, np.int64)
 
@@ -60,12 +68,35 @@ def is_linear(node: ir.Node) -> bool:
     return node.op_type == "MatMul" and is_constant(node.inputs[1]) and array(node.inputs[1]).ndim == 2
 
 
+def is_convolution(node: ir.Node) -> bool:
+    """Whether it is one over two dimensions, with fixed weights."""
+    return node.op_type == "Conv" and all(map(is_constant, node.inputs[1:])) and array(node.inputs[1]).ndim == 4
+
+
 def bias_of(product: ir.Node) -> ir.Node | None:
     """The Add that completes a linear layer."""
     match product.successors():
         case [add] if add.op_type == "Add" and is_constant(add.inputs[1]):
             return add if array(add.inputs[1]).shape == array(product.inputs[1]).shape[1:] else None
     return None
+
+
+def input_names(nodes: Iterable[ir.Node]) -> list[str]:
+    """Of the first input of each."""
+    return [str(value.name) for node in nodes if (value := node.inputs[0])]
+
+
+def load(path: Path) -> ir.Model:
+    model = ir.load(path)
+    ir.external_data.load_to_model(model)
+    return model
+
+
+def save(model: ir.Model, output: Path) -> None:
+    passes.RemoveUnusedNodesPass()(model)
+    passes.NameFixPass()(model)
+    passes.LiftConstantsToInitializersPass()(model)
+    ir.save(model, output)
 
 
 def observe(encoder: Path, names: list[str], images: Iterable[Pixels]) -> Iterator[list[Floats]]:

@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 from onnxscript import ir
 
 from ncg_sdk.arrays import Floats, Pixels
-from ncg_training.int8.editing import Before, array, bias_of, constant, is_linear, observe
+from ncg_training.int8.editing import array, assign, bias_of, is_linear, observe
 
 _STRENGTH = 0.75  # At 1 the channels are even, and the weights bear all of their unevenness.
 _HEADROOM = 1.5  # For images that go further than those that were seen.
@@ -46,16 +45,11 @@ def _smooth(norm: ir.Node, low: Floats, high: Floats) -> float:
     reach = reach.clip(min=np.median(reach) / 2)  # A channel that these images leave quiet may be loud in a photo.
     sway = np.linalg.norm(np.hstack([array(product.inputs[1]) for product in products]), axis=1)
     scale = reach**_STRENGTH / sway.clip(min=np.median(sway) / 100) ** (1 - _STRENGTH)
-    _assign(norm, 1, array(norm.inputs[1]) / scale)
-    _assign(norm, 2, (array(norm.inputs[2]) - centre) / scale)
+    assign(norm, 1, array(norm.inputs[1]) / scale)
+    assign(norm, 2, (array(norm.inputs[2]) - centre) / scale)
     for product in products:
         weight, add = array(product.inputs[1]), bias_of(product)
         assert add is not None
-        _assign(product, 1, weight * scale[:, None])
-        _assign(add, 1, array(add.inputs[1]) + centre @ weight)
+        assign(product, 1, weight * scale[:, None])
+        assign(add, 1, array(add.inputs[1]) + centre @ weight)
     return float((reach / scale).max())
-
-
-def _assign(node: ir.Node, index: int, values: ArrayLike) -> None:
-    """A new constant, since the exporter lets nodes share equal ones."""
-    node.replace_input_with(index, constant(Before(node), values))

@@ -4,34 +4,30 @@ import tempfile
 from pathlib import Path
 
 import onnxruntime as ort
-from onnx_ir.passes import common as passes
-from onnxscript import ir
 
 from ncg_training.int8.attention import fuse_attention
-from ncg_training.int8.editing import ONNXRUNTIME
+from ncg_training.int8.editing import ONNXRUNTIME, load, save
 from ncg_training.int8.patches import quantise_patches
 from ncg_training.int8.products import quantise_products
 from ncg_training.int8.smoothing import smooth_norms
 from ncg_training.int8.stand_ins import varied_images
 from ncg_training.int8.tokens import shed_tokens
 
-# Raise it when a change to any step makes cached files and their features stale. Then rerun `benchmarks/int8.py`.
-METHOD_VERSION = 1
-
 
 def quantise_transformer(encoder: Path, size: int, output: Path, merge: bool) -> None:
     """One file serves every bundle. `merge` gives up a little accuracy for more speed."""
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         folded = _fold_constants(encoder, Path(scratch, "folded.onnx"))
-        model = ir.load(folded)
-        ir.external_data.load_to_model(model)
+        model = load(folded)
         model.opset_imports[ONNXRUNTIME] = 1
         fuse_attention(model)
         peaks = smooth_norms(model.graph, folded, varied_images(size))
     shed_tokens(model.graph, merge)
     quantise_products(model.graph, peaks)
     quantise_patches(model)
-    _save(model, output)
+    for value in (value for node in model.graph for value in node.outputs if not value.is_graph_output()):
+        value.shape = None  # Some now have fewer tokens.
+    save(model, output)
 
 
 def _fold_constants(encoder: Path, output: Path) -> Path:
@@ -43,14 +39,3 @@ def _fold_constants(encoder: Path, output: Path) -> Path:
     unwanted = ["MatMulAddFusion", "TransposeOptimizer"]
     ort.InferenceSession(encoder, options, ["CPUExecutionProvider"], disabled_optimizers=unwanted)
     return output
-
-
-def _save(model: ir.Model, output: Path) -> None:
-    for node in model.graph:
-        for value in node.outputs:
-            if not value.is_graph_output():
-                value.shape = None  # Some now have fewer tokens.
-    passes.RemoveUnusedNodesPass()(model)
-    passes.NameFixPass()(model)
-    passes.LiftConstantsToInitializersPass()(model)
-    ir.save(model, output)

@@ -1,0 +1,91 @@
+"""The int8 form of a convolutional encoder, on small networks whose weights are known."""
+
+import numpy as np
+import pytest
+import torch
+from onnxscript import ir
+from torch import nn
+
+from ncg_sdk.sessions import open_cpu
+from ncg_training.int8.convolutions import measure_ranges, quantise_convolutions
+from ncg_training.int8.editing import array
+from ncg_training.int8.factors import factorise
+from ncg_training.onnx_files import export_module
+
+WIDTH, RANK = 96, 12
+IMAGES = np.random.default_rng(0).integers(0, 256, (16, 13, 13, 3), np.uint8)
+SHAPES = [
+    {"kernel_size": (3, 3), "padding": 1},
+    {"kernel_size": (3, 3), "padding": 1, "stride": 2, "bias": False},
+    {"kernel_size": (1, 1), "stride": 2},
+    {"kernel_size": (5, 2), "padding": (2, 0), "stride": (1, 2)},
+]
+
+
+class Network(nn.Sequential):
+    """Gives every position of its last map, so that a wrong border shows."""
+
+    def forward(self, image):
+        return super().forward((image.permute(0, 3, 1, 2) - torch.full((3, 1, 1), 120.0)) / 60).flatten(1)
+
+
+def exported(path, *layers):
+    network = Network(*(part for layer in (nn.Conv2d(3, WIDTH, 3), *layers) for part in (layer, nn.ReLU())))
+    export_module(network, {"image": torch.tensor(IMAGES[:2])}, ["features"], path)
+    return path
+
+
+def of_low_rank(**shape):
+    layer = nn.Conv2d(WIDTH, WIDTH, **shape)
+    rows, columns = shape["kernel_size"]
+    kernel = torch.einsum("orh,riw->oihw", torch.randn(WIDTH, RANK, rows), torch.randn(RANK, WIDTH, columns))
+    layer.weight.data = kernel / kernel[0].norm()
+    return layer
+
+
+def convolutions(model):
+    return [node for node in ir.load(model).graph if node.op_type == "Conv"]
+
+
+def error(model, exact):
+    features, expected = (open_cpu(path).run(None, {"image": IMAGES})[0] for path in (model, exact))
+    return np.linalg.norm(features - expected) / np.linalg.norm(expected)
+
+
+@pytest.fixture(scope="module")
+def mixed(tmp_path_factory):
+    """In fp32, factorised, and then quantised. Only its four kernels of low rank are worth splitting."""
+    torch.manual_seed(0)
+    folder, dense = tmp_path_factory.mktemp("convolutions"), nn.Conv2d(WIDTH, WIDTH, 3, padding=1)
+    dense.weight.data[5], dense.bias.data[5] = 0, 0.5  # Weight decay leaves such channels.
+    unsplittable = [
+        dense,
+        nn.Conv2d(WIDTH, WIDTH, 3, padding=1, groups=WIDTH),
+        nn.Conv2d(WIDTH, WIDTH, 3, padding=1, groups=2),
+        of_low_rank(kernel_size=(3, 3), padding=2, dilation=2),
+    ]
+    exact = exported(folder / "exact.onnx", *unsplittable, *(of_low_rank(**shape) for shape in SHAPES))
+    factorise(exact, IMAGES, form := folder / "factorised.onnx")
+    ranges = [(2 * low, 2 * high) for low, high in measure_ranges(exact, IMAGES)]
+    quantise_convolutions(exact, form, ranges, IMAGES, int8 := folder / "int8.onnx")
+    return exact, form, int8
+
+
+def test_kernels_of_low_rank_are_split_without_loss_and_no_others(mixed):
+    exact, factorised, _ = mixed
+    assert len(convolutions(factorised)) == len(convolutions(exact)) + len(SHAPES)
+    assert error(factorised, exact) < 1e-4
+
+
+def test_rounding_moves_the_features_little(mixed):
+    exact, _, int8 = mixed
+    assert 1e-4 < error(int8, exact) < 0.05
+
+
+def test_kernels_use_more_than_seven_bits_but_cannot_saturate(mixed):
+    for node in convolutions(mixed[-1]):
+        levels = array(node.inputs[1].producer().inputs[0]).astype(int)
+        taps = levels.transpose(2, 3, 1, 0).reshape(-1, len(levels))
+        pairs = taps[: len(taps) // 2 * 2].reshape(-1, 2, len(levels))
+        assert 255 * np.abs(pairs.sum(1)).max() < 2**15
+        assert np.abs(levels).max() > 64

@@ -1,0 +1,108 @@
+"""Cheaper convolutions: each becomes one along the rows and one down the columns, with few channels between them.
+
+This is Jaderberg, Vedaldi and Zisserman's second scheme, solved in closed form. With a 1x1 kernel it is a low-rank one.
+"""
+
+import math
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from onnxscript import ir
+from scipy import linalg
+
+from ncg_sdk.arrays import Floats, Pixels
+from ncg_training.int8.editing import Before, array, constant, input_names, is_convolution, load, observe, save
+
+_VARIANCE_LOST = 0.0045  # Of each convolution's output.
+_MOST_COST = 0.8  # A second pass over memory eats any smaller saving.
+_CHANNEL_BLOCK = 16  # What onnxruntime's integer kernels compute at once.
+_DOUBT = 0.3  # Variance added to every input, for what a few images do not show.
+_ROW_CORRELATION = 0.75  # Between the inputs of one row and of the next.
+
+
+def factorise(encoder: Path, images: Iterable[Pixels], output: Path) -> None:
+    """What `images` make of each input decides which errors matter. The encoder's tensors keep their names."""
+    model = load(encoder)
+    convolutions = [node for node in model.graph if is_convolution(node) and _can_split(node)]
+    inputs = [_Windows(array(node.inputs[1]).shape[3]) for node in convolutions]
+    for tensors in observe(encoder, input_names(convolutions), images):
+        for windows, tensor in zip(inputs, tensors, strict=True):
+            windows.add(tensor[0])
+    for node, windows in zip(convolutions, inputs, strict=True):
+        along, down = _factors(array(node.inputs[1]), windows.covariance())
+        if _cost(node, along, down) <= _MOST_COST:
+            _replace(model.graph, node, along, down, windows.mean())
+    save(model, output)
+
+
+def _can_split(node: ir.Node) -> bool:
+    """The first convolution cannot: it has too few inputs to lose any of what they say."""
+    attributes = node.attributes
+    if array(node.inputs[1]).shape[1] < _CHANNEL_BLOCK:
+        return False
+    dense = attributes.get_int("group", 1) == 1 and set(attributes.get_ints("dilations", [1])) == {1}
+    return dense and attributes.get_string("auto_pad", "NOTSET") == "NOTSET"
+
+
+class _Windows:
+    """The moments of `width` pixels side by side, as vectors of `channels * width`."""
+
+    def __init__(self, width: int) -> None:
+        self._width, self._count = width, 0
+        self._sum = self._products = np.zeros((), np.float32)
+
+    def add(self, maps: Floats) -> None:
+        padded = np.pad(maps, [(0, 0), (0, 0), (self._width // 2,) * 2])
+        windows = sliding_window_view(padded, self._width, axis=2).transpose(0, 3, 1, 2)
+        samples = windows.reshape(len(maps) * self._width, -1)
+        self._count += samples.shape[1]
+        self._sum, self._products = self._sum + samples.sum(1), self._products + samples @ samples.T
+
+    def mean(self) -> Floats:
+        return self._sum / np.float32(self._count)
+
+    def covariance(self) -> Floats:
+        seen = self._products / self._count - np.outer(self.mean(), self.mean())
+        variances = seen.diagonal()
+        return np.asarray(seen + _DOUBT * np.diag(variances + variances.mean() / 5 + 1e-12), np.float32)
+
+
+def _factors(kernel: Floats, covariance: Floats) -> tuple[Floats, Floats]:
+    """From `[out, in, height, width]` to `[rank, in, 1, width]` and `[out, rank, height, 1]`."""
+    outputs, inputs, height, width = kernel.shape
+    apart = np.abs(np.subtract.outer(*[np.arange(height)] * 2))
+    rows = np.linalg.cholesky(_ROW_CORRELATION**apart).astype(np.float32)
+    matrix = (kernel.transpose(1, 3, 0, 2) @ rows).reshape(inputs * width, outputs * height)
+    _, spreads, axes = linalg.svd(linalg.cholesky(covariance) @ matrix, full_matrices=False)
+    needed = 1 + np.searchsorted(np.cumsum(spreads**2), (1 - _VARIANCE_LOST) * np.sum(spreads**2))
+    rank = _CHANNEL_BLOCK * math.ceil(needed / _CHANNEL_BLOCK)
+    # The square root shares the channels' unevenness between the activations and the weights, which are both rounded.
+    axes, scales = axes[:rank], spreads[:rank, None].clip(min=spreads[0] / 100 + 1e-12) ** 0.5
+    along = (axes / scales) @ matrix.T
+    down = (axes * scales).reshape(-1, outputs, height) @ np.linalg.inv(rows)
+    return along.reshape(-1, inputs, 1, width), down.transpose(1, 0, 2)[..., None]
+
+
+def _cost(node: ir.Node, along: Floats, down: Floats) -> float:
+    """Products, as a share of the original's."""
+    return (along.size * _late_stride(node) + down.size) / array(node.inputs[1]).size
+
+
+def _late_stride(node: ir.Node) -> int:
+    """Rows can be skipped only by the second convolution, unless it reads one row at a time."""
+    return 1 if array(node.inputs[1]).shape[2] == 1 else node.attributes.get_ints("strides", [1, 1])[0]
+
+
+def _replace(graph: ir.Graph, node: ir.Node, along: Floats, down: Floats, mean: Floats) -> None:
+    kernel, *bias = map(array, node.inputs[1:])
+    lost = kernel.sum(2) - np.tensordot(down.sum((2, 3)), along[:, :, 0], 1)
+    top, left, bottom, right = node.attributes.get_ints("pads", [0] * 4)
+    (rows, columns), late = node.attributes.get_ints("strides", [1, 1]), _late_stride(node)
+    op = Before(node)
+    between = op.Conv(node.inputs[0], constant(op, along), pads=[0, left, 0, right], strides=[rows // late, columns])
+    offsets = constant(op, sum(bias) + lost.reshape(len(lost), -1) @ mean)
+    output = op.Conv(between, constant(op, down), offsets, pads=[top, 0, bottom, 0], strides=[late, 1])
+    between.dtype = output.dtype = ir.DataType.FLOAT
+    ir.convenience.replace_nodes_and_values(graph, node, [node], [], node.outputs, [output])
