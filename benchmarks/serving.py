@@ -1,9 +1,9 @@
 """A real server's latency, throughput and memory, from idle to ten times its capacity.
 
-    python benchmarks/serving.py --bundle out/ --photos ../shared/data/photos [--seconds 10]
+    python benchmarks/serving.py --bundle out/ --photos ../shared/data/photos
 
 The load comes from this process. For throughput it has one core and the server has the rest, as on Linux `taskset`
-gives them. With --share-cores the two compete, so images per second of the server's own CPU time are given too.
+gives them. With --share-cores the two compete.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from pathlib import Path
 import grpc
 import numpy as np
 import psutil
+from scipy.stats import sem
 
 import ncg_sdk
 from ncg_sdk.service import ncg_pb2 as pb
@@ -30,7 +31,7 @@ from helpers import NCG
 from servers import Server
 
 PEAK_CALLERS = 32
-SETTLING_SECONDS = 2
+SETTLING_SECONDS = 3
 
 
 def latency(title, client, photos, rounds):
@@ -58,11 +59,13 @@ class Load:
     def __init__(self, channel, photos):
         self._predict = channel.unary_unary("/ncg.v1.Classifier/Predict")
         self._requests = itertools.cycle([pb.PredictRequest(image=photo).SerializeToString() for photo in photos])
-        self.codes = Counter()
+        self.codes, self.answered = Counter(), []
 
     async def call(self):
         call = self._predict(next(self._requests), timeout=60)
-        self.codes[(await call.code()).name] += 1
+        self.codes[code := (await call.code()).name] += 1
+        if code == "OK":
+            self.answered.append(time.monotonic())
 
     async def saturate(self, seconds, callers=PEAK_CALLERS):
         end = time.monotonic() + seconds
@@ -84,36 +87,39 @@ class Load:
 
 
 async def measure(title, work, load, process, seconds):
-    def snapshot():
-        return load.codes.copy(), time.monotonic(), sum(process.cpu_times()[:2])
-
+    """Images a second, by the slope of their count over time, which batches do not make lumpy."""
     running = asyncio.create_task(work(SETTLING_SECONDS + seconds))
     await asyncio.sleep(SETTLING_SECONDS)
-    before, memory = snapshot(), []
+    before, memory = load.codes.copy(), []
+    load.answered.clear()
     for _ in range(5):
         await asyncio.sleep(seconds / 5)
         memory.append(process.memory_info().rss >> 20)
-    codes, wall, cpu = (now - then for now, then in zip(snapshot(), before, strict=True))
+    codes, times = load.codes - before, np.array(load.answered)
     await running
-    rates = ", ".join(f"{count / wall:.0f} {code}" for code, count in codes.items())
-    print(f"{title}: {rates} a second; {codes['OK'] / cpu:.1f} images a CPU second; MiB {memory}")
-    return codes["OK"] / np.array([wall, cpu])
+    rate = 1 / np.polyfit(np.arange(len(times)), times, 1)[0]
+    others = "".join(f", {count / seconds:.0f} {code}" for code, count in codes.items() if code != "OK")
+    print(f"{title}: {rate:.1f} answered{others} a second; MiB {memory}", flush=True)
+    return rate
 
 
-async def under_load(server, photos, seconds):
-    process = psutil.Process(server.process.pid)
+async def under_load(server, photos, seconds, rounds):
     async with grpc.aio.insecure_channel(server.address) as channel:
         load = Load(channel, photos)
-        peak = await measure("peak", load.saturate, load, process, seconds)
-        for title, work in [
-            ("ten times the peak rate", partial(load.offer, 10 * peak[0])),
-            ("ten times the callers, retrying at once", partial(load.saturate, callers=10 * PEAK_CALLERS)),
-        ]:
-            kept = await measure(title, work, load, process, seconds)
-            # A machine's speed drifts, so the peak is taken on both sides.
-            before, peak = peak, await measure("peak", load.saturate, load, process, seconds)
-            share, cpu_share = 2 * kept / (before + peak)
-            print(f"  {share:.0%} of peak throughput, and {cpu_share:.0%} for each CPU second")
+        rate_of = partial(measure, load=load, process=psutil.Process(server.process.pid), seconds=seconds)
+        peak = await rate_of("peak", load.saturate)
+        floods = {
+            "ten times the peak rate": partial(load.offer, 10 * peak),
+            "ten times the callers, retrying at once": partial(load.saturate, callers=10 * PEAK_CALLERS),
+        }
+        shares = {title: [] for title in floods}
+        for title, work in list(floods.items()) * rounds:
+            kept = await rate_of(title, work)
+            # A machine's speed drifts, so the peak is taken on both sides, and often.
+            before, peak = peak, await rate_of("peak", load.saturate)
+            shares[title].append(2 * kept / (before + peak))
+    for title, kept in shares.items():
+        print(f"{title}: {np.mean(kept):.1%} of peak, with a standard error of {sem(kept):.1%}")
 
 
 async def saturated_latency(server, client, photos):
@@ -127,7 +133,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--bundle", type=Path, default=Path("out"))
     parser.add_argument("--photos", type=Path, required=True, help="A folder with JPEGs at any depth.")
-    parser.add_argument("--seconds", type=float, default=20, help="For each level of load.")
+    parser.add_argument("--seconds", type=float, default=10, help="For each level of load.")
+    parser.add_argument("--rounds", type=int, default=6, help="Of each kind of overload.")
     parser.add_argument("--share-cores", action="store_true")
     arguments = parser.parse_args()
     files = sorted(file for file in arguments.photos.rglob("*") if file.suffix.lower() in (".jpg", ".jpeg"))
@@ -143,7 +150,7 @@ def main():
         command = ["taskset", "-c", ",".join(theirs), NCG]
     # Few handles, so that their cache is full before memory is watched.
     with Server(arguments.bundle, "--handles", 32, command=command) as server:
-        asyncio.run(under_load(server, photos, arguments.seconds))
+        asyncio.run(under_load(server, photos, arguments.seconds, arguments.rounds))
 
 
 if __name__ == "__main__":

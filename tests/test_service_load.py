@@ -127,13 +127,14 @@ def test_a_fault_is_internal_and_logged_and_the_server_goes_on(server):
     assert server.stub.Predict(REQUEST).labels
 
 
-def test_the_images_of_failed_requests_do_not_pile_up(server):
-    process, junk = psutil.Process(server.process.pid), pb.PredictRequest(image=b"x" * 2**23)
+@pytest.mark.parametrize(("start", "do"), [(b"", {}), (PHOTO, {"no such concept": 1})], ids=["image", "name"])
+def test_the_images_of_failed_requests_do_not_pile_up(server, start, do):
+    process, bad = psutil.Process(server.process.pid), pb.PredictRequest(image=start + b"x" * 2**23, do=do)
     memory = []
     for _ in range(30):
-        refusal(server.stub.Predict, junk)
+        refusal(server.stub.Predict, bad)
         memory.append(process.memory_info().rss)
-    assert max(memory) - memory[2] < 12 * len(junk.image)
+    assert max(memory) - memory[2] < 12 * len(bad.image)
 
 
 def test_every_stage_is_timed(server):
@@ -156,6 +157,8 @@ def test_a_short_soak(colour_bundle):
 def test_refusals_take_turns_even_if_each_ends_before_the_next_begins():
     shedder = Shedder()
     pauses = [shedder.next_pause(now=50 + call / 1000) for call in range(1000)]
-    assert pauses[:3] == pytest.approx([0, 0.009, 0.018])
-    assert pauses[-1] == max(pauses) == 2
+    assert pauses[:25] == [0] * 25
+    assert 1.75 < pauses[-1] <= max(pauses) <= 2
+    assert len({round(call / 1000 + pause, 6) for call, pause in enumerate(pauses) if pause}) == 11
+    assert 0 < shedder.next_pause(now=51, time_left=1) <= 0.5
     assert shedder.next_pause(now=60) == 0

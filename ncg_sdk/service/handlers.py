@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import grpc
 from google.protobuf.message import DecodeError, Message
@@ -27,9 +27,14 @@ _MOST_CALLS = 2048
 _MOST_STREAMS = 16
 _MOST_UPLOADS = 16  # For each method. A message's size is unknown until all of it is in memory.
 _UPLOAD_SECONDS = 60
-_NEED_ROOM = ("Predict", "PredictBatch")
 
 _RECEIVE = metrics.STAGE_SECONDS.labels("receive")
+
+
+class _Method(NamedTuple):
+    shape: Callable[..., Any]
+    serve: Serve
+    needs: Capacity | None = None  # While this is full, calls are refused unread.
 
 
 class Handlers:
@@ -43,45 +48,44 @@ class Handlers:
 
     def add_to(self, server: grpc.aio.Server) -> None:
         servicer = self._servicer
-        one, many = grpc.stream_unary_rpc_method_handler, grpc.stream_stream_rpc_method_handler
         methods = {
-            "Predict": (one, self._unary(pb.PredictRequest, servicer.answer, needs=servicer.images)),
-            "Intervene": (one, self._unary(pb.InterveneRequest, servicer.answer)),
-            "PredictBatch": (one, self._unary(pb.PredictBatchRequest, servicer.answer_batch, needs=servicer.images)),
-            "InterveneBatch": (one, self._unary(pb.InterveneBatchRequest, servicer.answer_batch)),
-            "PredictStream": (many, self._stream),
-            "Describe": (one, self._unary(pb.DescribeRequest, servicer.describe)),
+            "Predict": self._unary(pb.PredictRequest, servicer.answer, needs=servicer.images),
+            "Intervene": self._unary(pb.InterveneRequest, servicer.answer),
+            "PredictBatch": self._unary(pb.PredictBatchRequest, servicer.answer_batch, needs=servicer.images),
+            "InterveneBatch": self._unary(pb.InterveneBatchRequest, servicer.answer_batch),
+            "PredictStream": _Method(grpc.stream_stream_rpc_method_handler, self._stream),
+            "Describe": self._unary(pb.DescribeRequest, servicer.describe),
         }
-        handlers: dict[str, Any] = {
-            name: shape(partial(self._call, name, serve)) for name, (shape, serve) in methods.items()
+        handlers = {
+            name: shape(partial(self._call, name, serve, needs)) for name, (shape, serve, needs) in methods.items()
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)])
 
-    async def _call(self, method: str, serve: Serve, _: object, context: Context) -> bytes | None:
-        if (
-            method in _NEED_ROOM
-            and self._servicer.images.is_full()
-            and self._token.admits(context.invocation_metadata())
-        ):
-            await self._shedder.refuse(method, self._servicer.images.refusal, context)
+    async def _call(
+        self, method: str, serve: Serve, needs: Capacity | None, _: object, context: Context
+    ) -> bytes | None:
+        if needs and needs.is_full() and self._token.admits(context.invocation_metadata()):
+            await self._shedder.refuse(method, needs.refusal, context)
+            return None
         started = time.perf_counter()
         try:
             self._token.check(context.invocation_metadata())
             with self.calls.hold():
                 reply = await serve(context)
+            _record(method, "OK", started)
+            return reply
         except asyncio.CancelledError:
             _record(method, "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED", started)
             raise
         except BusyError as error:
             await self._shedder.refuse(method, str(without_frames(error)), context)
         except Exception as error:
-            await _fail(method, error, started, context)
-        _record(method, "OK", started)
-        return reply
+            _fail(method, error, started, context)
+        return None
 
     def _unary(
         self, kind: type[Request], answer: Callable[[Request], Awaitable[Message]], needs: Capacity | None = None
-    ) -> Serve:
+    ) -> _Method:
         uploads = asyncio.Semaphore(_MOST_UPLOADS)
 
         async def serve(context: Context) -> bytes:
@@ -91,7 +95,7 @@ class Handlers:
                 request = await _read_only_request(kind, context)
             return (await answer(request)).SerializeToString()
 
-        return serve
+        return _Method(grpc.stream_unary_rpc_method_handler, serve, needs)
 
     async def _stream(self, context: Context) -> None:
         with self._streams.hold():
@@ -120,7 +124,7 @@ async def _read_only_request(kind: type[Request], context: Context) -> Request:
     return request
 
 
-async def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
+def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
     if isinstance(cause, NcgError):
         error = without_frames(cause)
     else:
@@ -128,7 +132,7 @@ async def _fail(method: str, cause: Exception, started: float, context: Context)
         error = ServerError("The server failed on this request. Its log has the details.")
     packed = wire.pack_error(error)
     _record(method, error.status, started, logging.INFO, packed.kind)
-    await context.abort(wire.status_of(error), packed.message, ((wire.KIND_TRAILER, packed.kind),))
+    wire.set_failure(context, wire.status_of(error), packed.message, packed.kind)
 
 
 def _record(method: str, code: str, started: float, level: int = logging.DEBUG, kind: str | None = None) -> None:

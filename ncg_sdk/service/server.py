@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 from collections.abc import Callable
 
 import grpc
@@ -23,6 +24,11 @@ from ncg_sdk.service.servicer import Servicer
 from ncg_sdk.service.settings import Settings
 from ncg_sdk.service.wire import SERVICE
 
+if sys.platform == "win32":
+    from asyncio import new_event_loop
+else:
+    from uvloop import new_event_loop
+
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     # Left to grow, the window would let each waiting call park megabytes here before it is admitted.
@@ -32,6 +38,8 @@ _OPTIONS = {
     "grpc.http2.min_ping_interval_without_data_ms": 5_000,
 }
 _FLUSH_SECONDS = 2
+# Calls leave no cycles, but at Python's 700 the collector would walk the waiting ones again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
 
 def check(settings: Settings, token: security.Token) -> None:
@@ -52,7 +60,9 @@ def serve(
 ) -> None:
     """Run in this process until SIGTERM or SIGINT. `on_ready` is given the bundle's id and the address."""
     log_as_json(settings.log_level)
-    asyncio.run(_Server(settings, token).run(on_ready, before_listening))
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    with asyncio.Runner(loop_factory=new_event_loop) as runner:
+        runner.run(_Server(settings, token).run(on_ready, before_listening))
 
 
 class _Server:

@@ -76,6 +76,13 @@ def pack_error(error: NcgError) -> pb.Error:
     return pb.Error(code=status_of(error).value[0], kind=type(error).__name__, message=str(error)[:_LONGEST_MESSAGE])
 
 
+def set_failure(context: Any, status: grpc.StatusCode, message: str, kind: str) -> None:
+    """Not by `abort`, whose exception makes a cycle that keeps the call and its buffers until a full collection."""
+    context.set_code(status)
+    context.set_details(message)
+    context.set_trailing_metadata(((KIND_TRAILER, kind),))
+
+
 def error_class(kind: str) -> type[NcgError]:
     """The class that a server named. A newer server may name one that this release lacks."""
     found = getattr(errors, kind, None)
