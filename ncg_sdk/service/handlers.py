@@ -56,17 +56,19 @@ class Handlers:
             "PredictStream": _Method(grpc.stream_stream_rpc_method_handler, self._stream),
             "Describe": self._unary(pb.DescribeRequest, servicer.describe),
         }
-        handlers = {
-            name: shape(partial(self._call, name, serve, needs)) for name, (shape, serve, needs) in methods.items()
-        }
+        handlers = {name: self._handler(name, *method) for name, method in methods.items()}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)])
 
-    async def _call(
-        self, method: str, serve: Serve, needs: Capacity | None, _: object, context: Context
-    ) -> bytes | None:
-        if needs and needs.is_full() and self._token.admits(context.invocation_metadata()):
-            await self._shedder.refuse(method, needs.refusal, context)
-            return None
+    def _handler(self, method: str, shape: Callable[..., Any], serve: Serve, needs: Capacity | None) -> Any:
+        async def handle(_: object, context: Context) -> bytes | None:
+            if needs and needs.is_full() and self._token.admits(context.invocation_metadata()):
+                await self._shedder.refuse(method, needs.refusal, context)
+                return None
+            return await self._call(method, serve, context)
+
+        return shape(handle)
+
+    async def _call(self, method: str, serve: Serve, context: Context) -> bytes | None:
         started = time.perf_counter()
         try:
             self._token.check(context.invocation_metadata())
