@@ -1,5 +1,7 @@
 """Validation, tuning and fitting, on synthetic features with known structure."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -126,6 +128,15 @@ def test_whitening_sees_past_what_varies_within_a_label():
         for shrinkage in (1, 0.03)
     )
     assert whitened > plain + 0.1
+
+
+def test_leaving_out_the_axes_that_few_examples_do_not_span_changes_no_answer(monkeypatch):
+    few, (features, _) = sample(2), sample(5, seed=9).tensors()
+    narrow = fit_head(rough_names(), few, HeadSettings())
+    monkeypatch.setattr(torch.linalg, "qr", lambda _: SimpleNamespace(Q=torch.eye(WIDTH)))
+    whole = fit_head(rough_names(), few, HeadSettings())
+    assert narrow.change.numel() < whole.change.numel()
+    torch.testing.assert_close(narrow(features), whole(features), atol=0.01, rtol=0)
 
 
 @pytest.mark.parametrize("scaled_weight", [True, False])

@@ -31,7 +31,10 @@ def label_means(features: Tensor, targets: Tensor, labels: int) -> Tensor:
 
 
 class Spread(NamedTuple):
-    """Where the features lie, and the axes and variances of their scatter within a label."""
+    """Where the features lie, and the axes and variances of their scatter within a label.
+
+    Few examples span few axes. Nothing varies or is learnt along the others, so those are left out.
+    """
 
     centre: Tensor
     axes: Tensor
@@ -44,19 +47,22 @@ class Spread(NamedTuple):
         features, targets = examples.tensors()
         counts = examples.counts(labels)
         means = label_means(features, targets, labels)
+        width = features.shape[1]
+        span = torch.linalg.qr(features.T).Q if len(features) < width else None
         features -= means[targets]
-        variances, axes = torch.linalg.eigh(features.T @ features / len(features))
-        means = means[counts > 0]
-        doubt = _oracle_shrinkage(variances, len(features) - len(means))
+        scatter = features if span is None else features @ span
+        variances, axes = torch.linalg.eigh(scatter.T @ scatter / len(features))
+        axes, means = axes if span is None else span @ axes, means[counts > 0]
+        doubt = _oracle_shrinkage(variances, width, len(features) - len(means))
         return cls(means.mean(0), axes, variances.clamp(min=0), (means @ axes).var(0, correction=0), doubt)
 
     def whitening(self, shrinkage: float) -> Tensor:
-        """`[width, width]`. It damps what varies within a label (pose, light), and leaves a mean square of one."""
+        """`[width, axes]`. It damps what varies within a label (pose, light), and leaves a mean square of one."""
         shrinkage = 1 - (1 - shrinkage) * (1 - self.doubt)
-        total = self.variances + self.between + 1e-12
+        total, width = self.variances + self.between + 1e-12, len(self.centre)
         # With one image a label there is no scatter, and the floor makes this a plain scaling.
-        damping = (1 - shrinkage) * self.variances + shrinkage * self.variances.mean() + 1e-4 * total.mean()
-        return self.axes * (damping * (total / damping).mean()).rsqrt()
+        damping = (1 - shrinkage) * self.variances + (shrinkage * self.variances.sum() + 1e-4 * total.sum()) / width
+        return self.axes * (damping * (total / damping).sum() / width).rsqrt()
 
 
 class LabelHead(nn.Module):
@@ -72,7 +78,7 @@ class LabelHead(nn.Module):
         self.register_buffer("start_bias", settings.trust * start.bias)
         self.register_buffer("centre", spread.centre)
         self.register_buffer("whitening", spread.whitening(settings.shrinkage))
-        self.change = nn.Parameter(torch.zeros(len(start.weight), len(spread.centre) + 1))
+        self.change = nn.Parameter(torch.zeros(len(start.weight), len(spread.variances) + 1))
         self.to(spread.centre.device)
 
     def forward(self, features: Tensor) -> Tensor:
@@ -123,10 +129,10 @@ def as_linear(weight: Tensor, bias: Tensor) -> nn.Linear:
     return layer
 
 
-def _oracle_shrinkage(variances: Tensor, degrees_of_freedom: int) -> float:
+def _oracle_shrinkage(variances: Tensor, width: int, degrees_of_freedom: int) -> float:
     """Chen, Wiesel, Eldar and Hero's OAS estimate, from the eigenvalues of a sample covariance."""
     trace, squares = float(variances.sum()), float(variances.square().sum())
-    unevenness = (degrees_of_freedom + 1) * (squares - trace**2 / len(variances))
+    unevenness = (degrees_of_freedom + 1) * (squares - trace**2 / width)
     return min(1.0, (squares + trace**2) / unevenness) if unevenness > 0 else 1.0
 
 
