@@ -13,6 +13,7 @@ from ncg_sdk.errors import NcgError
 from ncg_training import make_recipe
 from ncg_training.effects import closed_form_psm, graph_effects
 from ncg_training.examples import Examples
+from ncg_training.familiarity import fit_likeness
 from ncg_training.fitting import fit_paper
 from ncg_training.int8.selection import top1_loss
 from ncg_training.label_head import HeadSettings, fit_head
@@ -132,11 +133,12 @@ def test_whitening_sees_past_what_varies_within_a_label():
 
 def test_leaving_out_the_axes_that_few_examples_do_not_span_changes_no_answer(monkeypatch):
     few, (features, _) = sample(2), sample(5, seed=9).tensors()
-    narrow = fit_head(rough_names(), few, HeadSettings())
+    narrow, narrow_likeness = fit_head(rough_names(), few, HeadSettings()), fit_likeness(few, LABELS)
     monkeypatch.setattr(torch.linalg, "qr", lambda _: SimpleNamespace(Q=torch.eye(WIDTH)))
     whole = fit_head(rough_names(), few, HeadSettings())
     assert narrow.change.numel() < whole.change.numel()
     torch.testing.assert_close(narrow(features), whole(features), atol=0.01, rtol=0)
+    np.testing.assert_allclose(narrow_likeness.prototypes, fit_likeness(few, LABELS).prototypes, atol=1e-4)
 
 
 @pytest.mark.parametrize("scaled_weight", [True, False])

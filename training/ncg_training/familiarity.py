@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from ncg_sdk.arrays import Floats
 from ncg_sdk.familiarity import Familiarity, Likeness
@@ -36,9 +37,11 @@ def fit_familiarity(
 def fit_likeness(examples: Examples, labels: int) -> Likeness:
     examples = examples.at_most(MOST_EXAMPLES, np.random.default_rng(0))
     spread = Spread.of(examples, labels)
-    variances = (1 - _SHRINKAGE) * spread.variances + _SHRINKAGE * spread.variances.mean() + 1e-12
+    width, spanned = spread.axes.shape
+    variances = pad(spread.variances, (width - spanned, 0))
+    variances = (1 - _SHRINKAGE) * variances + _SHRINKAGE * variances.mean() + 1e-12
     # Whitening, at a fraction of its cost: the lesser axes are alike enough to be left as they are.
-    rank = min(_RANK, len(variances) // 2)
+    rank = min(_RANK, width // 2, spanned)
     damping = 1 - (variances[:-rank].mean() / variances[-rank:]).sqrt()
     counts, means = examples.counts(labels)[:, None], label_means(*examples.tensors(), labels)
     arrays = (spread.centre, spread.axes[:, -rank:].T, damping, means)
