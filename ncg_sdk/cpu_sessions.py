@@ -9,6 +9,8 @@ from typing import Any
 from ncg_sdk.errors import BundleError
 from ncg_sdk.sessions import open_cpu
 
+_MOST_BYTES_TO_HOLD_TWICE = 10**9
+
 
 class CpuSessions:
     """A lone call is quickest on every core. Calls that fill the cores do up to a fifth more on one core each.
@@ -19,7 +21,8 @@ class CpuSessions:
     def __init__(self, model: Path, cores: int) -> None:
         self._model, self._cores = model.absolute(), cores
         self._wide, self._version = open_cpu(model, cores), self._file_version()
-        self._narrow = self._wide if cores == 1 else None
+        large = sum(file.stat().st_size for file in self._files()) > _MOST_BYTES_TO_HOLD_TWICE
+        self._narrow = self._wide if cores == 1 or large else None
         self._calls: set[object] = set()
         self._opening = threading.Lock()
 
@@ -47,6 +50,8 @@ class CpuSessions:
         return None
 
     def _file_version(self) -> list[tuple[int, int]]:
-        """Of the model and of its weights."""
-        files = [self._model, *self._model.parent.glob(f"{self._model.stem}.data")]
-        return [(status.st_ino, status.st_ctime_ns) for status in map(Path.stat, files)]
+        return [(status.st_ino, status.st_ctime_ns) for status in map(Path.stat, self._files())]
+
+    def _files(self) -> list[Path]:
+        """The model and its weights."""
+        return [self._model, *self._model.parent.glob(f"{self._model.stem}.data")]

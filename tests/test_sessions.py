@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from ncg_sdk import DeviceError, load, sessions
+from ncg_sdk import DeviceError, cpu_sessions, load, sessions
 from ncg_sdk.cpu_sessions import CpuSessions
 
 
@@ -43,3 +43,10 @@ def test_calls_that_fill_the_cores_get_one_each_unless_the_file_has_changed(colo
         assert [s.get_session_options().intra_op_num_threads for s in (first, second)] == [2, 2 if replaced else 1]
     with pool.best() as alone:
         assert alone is first
+
+
+def test_a_large_encoder_is_held_in_memory_once(colour_bundle, monkeypatch):
+    monkeypatch.setattr(cpu_sessions, "_MOST_BYTES_TO_HOLD_TWICE", (colour_bundle / "encoder.onnx").stat().st_size)
+    pool = CpuSessions(colour_bundle / "encoder.onnx", cores=2)
+    with pool.best() as alone, pool.best(images=8) as batch:
+        assert batch is alone
