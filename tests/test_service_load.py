@@ -1,16 +1,19 @@
 """Queueing, shedding and cancelling, with the encoder held still so that nothing depends on timing."""
 
 import asyncio
+import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import psutil
 import pytest
 
 import ncg_sdk
 from helpers import COLOURS, ROOT, paint
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.ncg_pb2_grpc import ClassifierStub
 from ncg_sdk.service.shedding import Shedder
 from servers import PATIENCE, GatedServer, refusal, wait_until
 
@@ -97,6 +100,16 @@ def test_a_client_waits_out_a_full_queue_unless_told_not_to(server):
             wait_until(lambda: server.metric("ncg_calls_total", code="RESOURCE_EXHAUSTED") > shed + 1)
         assert waiting.result().labels[0].name == "navy"
     assert all(call.result().labels for call in calls)
+
+
+def test_grpcs_own_retries_repeat_a_failed_call(server):
+    backoff = {"initialBackoff": "0.01s", "maxBackoff": "0.01s", "backoffMultiplier": 1}
+    policy = {"maxAttempts": 3, "retryableStatusCodes": ["INVALID_ARGUMENT"], **backoff}
+    config = json.dumps({"methodConfig": [{"name": [{}], "retryPolicy": policy}]})
+    before = server.metric("ncg_calls_total", code="INVALID_ARGUMENT")
+    with grpc.insecure_channel(server.address, [("grpc.service_config", config)]) as channel:
+        assert refusal(ClassifierStub(channel).Predict, pb.PredictRequest(image=b"junk"))[0] == "INVALID_ARGUMENT"
+    assert server.metric("ncg_calls_total", code="INVALID_ARGUMENT") == before + 3
 
 
 def test_a_stream_slows_down_where_a_call_is_refused(server):

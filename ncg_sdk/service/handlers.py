@@ -63,7 +63,6 @@ class Handlers:
         async def handle(_: object, context: Context) -> bytes | None:
             if needs and needs.is_full() and self._token.admits(context.invocation_metadata()):
                 await self._shedder.refuse(method, needs.refusal, context)
-                return None
             return await self._call(method, serve, context)
 
         return shape(handle)
@@ -74,16 +73,15 @@ class Handlers:
             self._token.check(context.invocation_metadata())
             with self.calls.hold():
                 reply = await serve(context)
-            _record(method, "OK", started)
-            return reply
         except asyncio.CancelledError:
             _record(method, "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED", started)
             raise
         except BusyError as error:
             await self._shedder.refuse(method, str(without_frames(error)), context)
         except Exception as error:
-            _fail(method, error, started, context)
-        return None
+            await _fail(method, error, started, context)
+        _record(method, "OK", started)
+        return reply
 
     def _unary(
         self, kind: type[Request], answer: Callable[[Request], Awaitable[Message]], needs: Capacity | None = None
@@ -126,7 +124,7 @@ async def _read_only_request(kind: type[Request], context: Context) -> Request:
     return request
 
 
-def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
+async def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
     if isinstance(cause, NcgError):
         error = without_frames(cause)
     else:
@@ -134,7 +132,7 @@ def _fail(method: str, cause: Exception, started: float, context: Context) -> No
         error = ServerError("The server failed on this request. Its log has the details.")
     packed = wire.pack_error(error)
     _record(method, error.status, started, logging.INFO, packed.kind)
-    wire.set_failure(context, wire.status_of(error), packed.message, packed.kind)
+    await wire.abort(context, wire.status_of(error), packed.message, packed.kind)
 
 
 def _record(method: str, code: str, started: float, level: int = logging.DEBUG, kind: str | None = None) -> None:

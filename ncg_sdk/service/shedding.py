@@ -41,4 +41,4 @@ class Shedder:
                 await asyncio.sleep(pause)
             finally:
                 self._pausing -= 1
-        wire.set_failure(context, _STATUS, message, BusyError.__name__)
+        await wire.abort(context, _STATUS, message, BusyError.__name__)

@@ -1,5 +1,6 @@
 """Between the SDK's objects and the proto's messages. Fields are matched by name."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -76,11 +77,15 @@ def pack_error(error: NcgError) -> pb.Error:
     return pb.Error(code=status_of(error).value[0], kind=type(error).__name__, message=str(error)[:_LONGEST_MESSAGE])
 
 
-def set_failure(context: Any, status: grpc.StatusCode, message: str, kind: str) -> None:
-    """Not by `abort`, whose exception makes a cycle that keeps the call and its buffers until a full collection."""
-    context.set_code(status)
-    context.set_details(message)
-    context.set_trailing_metadata(((KIND_TRAILER, kind),))
+async def abort(context: Any, status: grpc.StatusCode, message: str, kind: str) -> None:
+    """With trailers alone, which is the only kind of failure that gRPC's own retries will repeat."""
+    try:
+        await context.abort(status, message, ((KIND_TRAILER, kind),))
+    except grpc.aio.AbortError as error:
+        # The call keeps this error, whose frames keep the call and its buffers: a cycle, cut once gRPC has caught it.
+        error.__context__ = None
+        asyncio.get_running_loop().call_soon(error.with_traceback, None)
+        raise
 
 
 def error_class(kind: str) -> type[NcgError]:
