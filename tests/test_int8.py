@@ -53,6 +53,7 @@ def trained(encoder, colour_data, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(selection, "FEWEST_IMAGES", 50)
         patch.setattr(selection, "_MOST_EXTRA_FLAGS", 1)  # Paintings are so alike that any rounding looks strange.
+        patch.setattr(selection, "_LEAST_SPEED_UP", 0)  # So small an encoder gains nothing.
         patch.setattr(pipeline, "earn_by_measurement", lambda *args: judged.extend(args) or earn_by_measurement(*args))
         bundle = tmp_path_factory.mktemp("int8") / "bundle"
         ncg_training.train(bundle, colour_data, encoder=encoder.name, device="cpu")
@@ -138,8 +139,19 @@ def test_a_form_that_loses_accuracy_gives_way_to_the_next_and_then_to_fp32(train
     weight.const_value = ir.tensor(-array(weight), name=weight.name)
     ir.save(model, ruined)
 
-    monkeypatch.setattr(selection, "candidates", lambda *_: [ruined, sound])
+    monkeypatch.setattr(selection, "candidates", lambda *_: [lambda: ruined, lambda: sound])
     assert trained.judge(Recording()).path == sound
-    monkeypatch.setattr(selection, "candidates", lambda *_: [ruined])
+    monkeypatch.setattr(selection, "candidates", lambda *_: [lambda: ruined] * 2)
     assert trained.judge(progress := Recording()) is None
     assert "could cost too much top-1" in progress.seen[-1]
+    assert progress.seen.count("Reading images") == 1
+
+
+def test_a_form_that_cannot_be_made_or_is_no_faster_is_passed_over(trained, encoder, monkeypatch):
+    sound = transformer(encoder, merge=False)
+    monkeypatch.setattr(selection, "candidates", lambda *_: [lambda: 1 / 0, lambda: sound])
+    assert trained.judge(progress := Recording()).path == sound
+    assert "could not be made: division by zero" in progress.seen[0]
+    monkeypatch.setattr(selection, "_LEAST_SPEED_UP", 1000)
+    assert trained.judge(progress := Recording()) is None
+    assert "no faster" in progress.seen[-1]

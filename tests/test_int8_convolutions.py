@@ -8,7 +8,7 @@ from torch import nn
 
 from ncg_sdk.sessions import open_cpu
 from ncg_training.int8.convolutions import measure_ranges, quantise_convolutions
-from ncg_training.int8.editing import array
+from ncg_training.int8.editing import array, is_constant
 from ncg_training.int8.factors import factorise
 from ncg_training.onnx_files import export_module
 
@@ -89,3 +89,19 @@ def test_kernels_use_more_than_seven_bits_but_cannot_saturate(mixed):
         pairs = taps[: len(taps) // 2 * 2].reshape(-1, 2, len(levels))
         assert 255 * np.abs(pairs.sum(1)).max() < 2**15
         assert np.abs(levels).max() > 64
+
+
+def test_a_constant_input_is_no_obstacle_to_splitting(tmp_path):
+    torch.manual_seed(0)
+    flat = nn.Conv2d(WIDTH, WIDTH, 1, groups=WIDTH)
+    flat.weight.data[:], flat.bias.data[:] = 0, 3 * torch.rand(WIDTH)
+    exact = exported(tmp_path / "exact.onnx", flat, of_low_rank(kernel_size=(1, 1)))
+    factorise(exact, IMAGES, tmp_path / "factorised.onnx")
+    assert error(tmp_path / "factorised.onnx", exact) < 1e-3
+
+
+def test_kernels_of_one_dimension_stay_in_fp32(tmp_path):
+    exact = exported(tmp_path / "exact.onnx", nn.Sequential(nn.Flatten(2), nn.Conv1d(WIDTH, 8, 3)))
+    factorise(exact, IMAGES, form := tmp_path / "factorised.onnx")
+    quantise_convolutions(exact, form, measure_ranges(exact, IMAGES), IMAGES, tmp_path / "int8.onnx")
+    assert [is_constant(node.inputs[1]) for node in convolutions(tmp_path / "int8.onnx")] == [False, True]

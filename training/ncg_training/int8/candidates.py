@@ -1,8 +1,8 @@
 """The int8 encoders that are worth measuring. Each is made once, and then read from the cache."""
 
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,13 +20,13 @@ from ncg_training.int8.transformers import quantise_transformer
 _METHOD_VERSION = 1
 
 
-def candidates(encoder: Encoder, calibration: Sequence[Path], progress: Progress) -> Iterator[Path]:
-    """The fastest first: it cuts corners, by factorised convolutions or merged tokens."""
+def candidates(encoder: Encoder, calibration: Sequence[Path], progress: Progress) -> list[Callable[[], Path]]:
+    """What makes each. The first is the fastest: it cuts corners, by factorised convolutions or merged tokens."""
     if not is_convolutional(encoder.path):
-        return (transformer(encoder, merge, progress) for merge in (True, False))
+        return [partial(transformer, encoder, merge, progress) for merge in (True, False)]
     images = np.stack([decode(path, encoder.preprocessing) for path in calibration])
     ranges, key = cache(lambda: measure_ranges(encoder.path, images)), hashlib.sha256(images.tobytes()).hexdigest()
-    return (_convolutional(encoder, factorised, ranges, key, progress) for factorised in (True, False))
+    return [partial(_convolutional, encoder, factorised, ranges, key, progress) for factorised in (True, False)]
 
 
 def without_photos(encoder: Encoder, ranges: list[Range], progress: Progress = SILENT, fastest: bool = True) -> Path:

@@ -11,7 +11,7 @@ from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_
 from onnxscript import ir
 
 from ncg_sdk.arrays import Pixels
-from ncg_training.int8.editing import array, assign, is_constant, load, observe, save
+from ncg_training.int8.editing import array, assign, is_constant, is_convolution, load, observe, save
 from ncg_training.int8.kernels import round_kernels
 from ncg_training.onnx_files import quiet
 
@@ -63,9 +63,15 @@ def quantise_convolutions(
             output,
             _Images(images),
             op_types_to_quantize=_CONVOLUTIONAL,
+            nodes_to_exclude=[node.name for node in model.graph if _could_saturate(node)],
             activation_type=QuantType.QUInt8,
             extra_options={"TensorQuantOverrides": overrides},
         )
+
+
+def _could_saturate(node: ir.Node) -> bool:
+    """Fixed kernels of other than two dimensions are not given safe steps."""
+    return node.op_type == "Conv" and is_constant(node.inputs[1]) and not is_convolution(node)
 
 
 def _widen_colour_constants(graph: ir.Graph, width: int) -> None:

@@ -104,4 +104,4 @@ def observe(encoder: Path, names: list[str], images: Iterable[Pixels]) -> Iterat
     model = onnx.load(encoder)
     model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
     session = ort.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-    return (session.run(names, {"image": image[None]}) for image in images)
+    return (session.run(names, {"image": image[None]}) if names else [] for image in images)

@@ -66,7 +66,8 @@ class _Windows:
     def covariance(self) -> Floats:
         seen = self._products / self._count - np.outer(self.mean(), self.mean())
         variances = seen.diagonal()
-        return np.asarray(seen + _DOUBT * np.diag(variances + variances.mean() / 5 + 1e-12), np.float32)
+        rounding = 1e-3 * self.mean() ** 2 + 1e-12  # Which can make a constant input's variance negative.
+        return np.asarray(seen + np.diag(_DOUBT * (variances + variances.mean() / 5) + rounding), np.float32)
 
 
 def _factors(kernel: Floats, covariance: Floats) -> tuple[Floats, Floats]:

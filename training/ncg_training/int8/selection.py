@@ -1,18 +1,24 @@
 """Deciding whether int8 has earned a place in a bundle."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from timeit import Timer
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ncg_sdk.arrays import Floats, Pixels
+from ncg_sdk.bundle import file_hash
+from ncg_sdk.errors import first_line
 from ncg_sdk.familiarity import Familiarity, is_unfamiliar
 from ncg_sdk.onnx_runtime import Int8Encoder, fp32_encoder
 from ncg_sdk.progress import Progress
 from ncg_sdk.runtime import cosine_distance
+from ncg_sdk.sessions import open_cpu
 from ncg_training.encoders import Encoder
 from ncg_training.features import Halves, extract_features
 from ncg_training.int8.candidates import candidates, without_photos
@@ -26,6 +32,7 @@ _MOST_EXTRA_FLAGS = 0.02
 _CALIBRATION_IMAGES = 48
 _LARGEST_ENCODER = 1_900_000_000  # The quantiser holds a model in one protobuf message.
 _LARGEST_PROBE_DISTANCE = 0.1
+_LEAST_SPEED_UP, _TIMINGS = 1.2, 5
 
 
 @dataclass(frozen=True)
@@ -66,7 +73,8 @@ def earn_by_measurement(
     others = np.setdiff1d(np.arange(len(paths)), rows)
     calibration = rng.permutation(others if len(others) >= _CALIBRATION_IMAGES else rows)[:_CALIBRATION_IMAGES]
     exact, labels = held_out_scores(trials)
-    for int8 in candidates(encoder, [paths[row] for row in calibration], progress):
+    fault = "gave no faster encoder"
+    for int8 in _worth_measuring(encoder, candidates(encoder, [paths[row] for row in calibration], progress), progress):
         matrix = extract_features([paths[row] for row in rows], encoder, "cpu", progress, variant=int8).features
         again = _with_features(trials, matrix)
         if (loss := top1_loss(exact, held_out_scores(again)[0], labels)) > MOST_TOP1_LOSS:
@@ -79,6 +87,29 @@ def earn_by_measurement(
             fault = "strays too far on the image that checks each CPU"
     progress.note(f"int8 {fault}, so the bundle keeps only the fp32 encoder.")
     return None
+
+
+def _worth_measuring(encoder: Encoder, makers: Iterable[Callable[[], Path]], progress: Progress) -> Iterator[Path]:
+    """Those that can be made, are new, and are faster: rounding costs a small encoder more than it saves."""
+    seen = set()
+    for make in makers:
+        try:
+            int8 = make()
+            faster = _speed_up(int8, encoder) >= _LEAST_SPEED_UP
+        except Exception as error:  # Any architecture may be named, and the fitted model must not be lost to this.
+            progress.note(f"An int8 form of {encoder.name} could not be made: {first_line(error)}")
+            continue
+        if faster and (content := file_hash(int8)) not in seen:
+            seen.add(content)
+            yield int8
+
+
+def _speed_up(int8: Path, encoder: Encoder) -> float:
+    """In turns and by the thread's own clock, so that other work sways both alike."""
+    feed = {"image": blotches(encoder.preprocessing.size)[None]}
+    timers = [Timer(partial(open_cpu(model).run, None, feed), timer=time.thread_time) for model in (encoder.path, int8)]
+    exact, reduced = np.min([[timer.timeit(1) for timer in timers] for _ in range(_TIMINGS)], axis=0)
+    return float(exact / max(reduced, 1e-9))
 
 
 def top1_loss(exact: Tensor, reduced: Tensor, labels: Tensor) -> float:
