@@ -20,8 +20,8 @@ from PIL import Image
 from scoring import SPAWN, link_photos
 
 from ncg_sdk.bundle import read_manifest
+from ncg_sdk.progress import Progress
 from ncg_sdk.scoring import score
-from ncg_sdk.scoring.progress import Silent
 from ncg_training.cuda import fastest_runtime
 
 sys.path.insert(0, str(Path(__file__).with_name("peers")))
@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).with_name("peers")))
 LOADER_WORKERS, BATCH = 16, 128
 
 
-class Pace(Silent):
+class Pace(Progress):
     """Notes when each image is done."""
 
     def __init__(self) -> None:

@@ -24,10 +24,10 @@ from typing import NamedTuple
 import ncg_sdk
 from ncg_cli.options import runtime_named
 from ncg_sdk.batching import Batcher
+from ncg_sdk.progress import Progress
 from ncg_sdk.runtime import encode_decodable
 from ncg_sdk.scoring import score
 from ncg_sdk.scoring.cores import seeing_only, uses_gpu
-from ncg_sdk.scoring.progress import Silent
 from ncg_sdk.sessions import cpu_count
 
 SPAWN = multiprocessing.get_context("spawn")
@@ -40,7 +40,7 @@ class Run(NamedTuple):
     peak_mib: float
 
 
-class Stopwatch(Silent):
+class Stopwatch(Progress):
     """Times the loading of the model, which lies between the start of counting and the note of what runs it."""
 
     def count(self, *args: object) -> AbstractContextManager[Callable[[int], None]]:
