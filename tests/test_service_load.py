@@ -13,6 +13,7 @@ import pytest
 import ncg_sdk
 from helpers import COLOURS, ROOT, paint
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.alarms import TICK
 from ncg_sdk.service.ncg_pb2_grpc import ClassifierStub
 from ncg_sdk.service.shedding import Shedder
 from servers import PATIENCE, GatedServer, refusal, wait_until
@@ -171,7 +172,6 @@ def test_refusals_take_turns_even_if_each_ends_before_the_next_begins():
     shedder = Shedder()
     pauses = [shedder.next_pause(now=50 + call / 1000) for call in range(1000)]
     assert pauses[:25] == [0] * 25
-    assert 1.75 < pauses[-1] <= max(pauses) <= 2
-    assert len({round(call / 1000 + pause, 6) for call, pause in enumerate(pauses) if pause}) == 11
-    assert 0 < shedder.next_pause(now=51, time_left=1) <= 0.5
+    assert pauses[-1] == pytest.approx(max(pauses)) == 2 - TICK
+    assert shedder.next_pause(now=51, time_left=1) == 0.5 - TICK
     assert shedder.next_pause(now=60) == 0

@@ -1,142 +1,144 @@
 """What happens to every call: it is admitted, read, answered, and accounted for."""
 
-import asyncio
 import logging
+import threading
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import grpc
-from google.protobuf.message import DecodeError, Message
+from google.protobuf.message import Message
 
 from ncg_sdk.errors import BusyError, DeadlineError, NcgError, ServerError
 from ncg_sdk.service import metrics, wire
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.alarms import Alarms
+from ncg_sdk.service.calls import Call, Request, on_arrival, without_frames
 from ncg_sdk.service.capacity import Capacity
 from ncg_sdk.service.logs import log
 from ncg_sdk.service.security import Token
-from ncg_sdk.service.servicer import Servicer, without_frames
+from ncg_sdk.service.servicer import Servicer
 from ncg_sdk.service.shedding import Shedder
 
-Request = TypeVar("Request", bound=Message)
-Context = Any  # grpc.aio.ServicerContext
-Serve = Callable[[Context], Awaitable[bytes | None]]
-
-_MOST_CALLS = 2048
+_MOST_CALLS_WITHOUT_IMAGES = 256
 _MOST_STREAMS = 16
 _MOST_UPLOADS = 16  # For each method. A message's size is unknown until all of it is in memory.
-_UPLOAD_SECONDS = 60
+_TRANSFER_SECONDS = 60
 
 _RECEIVE = metrics.STAGE_SECONDS.labels("receive")
 
 
 class _Method(NamedTuple):
-    shape: Callable[..., Any]
-    serve: Serve
+    name: str
+    serve: Callable[[Call], None]
+    calls: Capacity  # Its own, so that a flood of one method cannot shut out another.
     needs: Capacity | None = None  # While this is full, calls are refused unread.
 
 
 class Handlers:
-    """Unary methods are served as client streams. The wire is the same, and a call can be refused unread."""
-
     def __init__(self, servicer: Servicer, token: Token) -> None:
-        self._servicer, self._token = servicer, token
-        self.calls = Capacity("calls", _MOST_CALLS + servicer.images.most)
-        self._streams = Capacity("streams", _MOST_STREAMS)
-        self._shedder = Shedder()
+        self._token, self._shedder, self._alarms = token, Shedder(), Alarms()
+        queue = servicer.images
+        # No more calls are read than the queue could hold, since a refusal costs most after the upload.
+        with_images = partial(self._unary, most=max(queue.most, _MOST_UPLOADS), needs=queue)
+        with_or_without = partial(self._unary, most=queue.most + _MOST_CALLS_WITHOUT_IMAGES)
+        self._methods = [
+            with_images("Predict", pb.PredictRequest, servicer.answer),
+            with_images("PredictBatch", pb.PredictBatchRequest, servicer.answer_batch),
+            with_or_without("Intervene", pb.InterveneRequest, servicer.answer),
+            with_or_without("InterveneBatch", pb.InterveneBatchRequest, servicer.answer_batch),
+            self._unary("Describe", pb.DescribeRequest, servicer.describe, _MOST_CALLS_WITHOUT_IMAGES),
+            _Method("PredictStream", servicer.answer_stream, Capacity("streams", _MOST_STREAMS)),
+        ]
+        self._threads = ThreadPoolExecutor(sum(method.calls.most for method in self._methods), "ncg-call")
 
-    def add_to(self, server: grpc.aio.Server) -> None:
-        servicer = self._servicer
-        methods = {
-            "Predict": self._unary(pb.PredictRequest, servicer.answer, needs=servicer.images),
-            "Intervene": self._unary(pb.InterveneRequest, servicer.answer),
-            "PredictBatch": self._unary(pb.PredictBatchRequest, servicer.answer_batch, needs=servicer.images),
-            "InterveneBatch": self._unary(pb.InterveneBatchRequest, servicer.answer_batch),
-            "PredictStream": _Method(grpc.stream_stream_rpc_method_handler, self._stream),
-            "Describe": self._unary(pb.DescribeRequest, servicer.describe),
-        }
-        handlers = {name: self._handler(name, *method) for name, method in methods.items()}
+    def add_to(self, server: grpc.Server) -> None:
+        handlers = {method.name: on_arrival(partial(self._admit, method)) for method in self._methods}
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(wire.SERVICE.full_name, handlers)])
 
-    def _handler(self, method: str, shape: Callable[..., Any], serve: Serve, needs: Capacity | None) -> Any:
-        async def handle(_: object, context: Context) -> bytes | None:
-            if needs and needs.is_full() and self._token.admits(context.invocation_metadata()):
-                await self._shedder.refuse(method, needs.refusal, context)
-            return await self._call(method, serve, context)
+    def are_idle(self) -> bool:
+        return all(method.calls.is_empty() for method in self._methods)
 
-        return shape(handle)
+    def close(self) -> None:
+        self._threads.shutdown()
 
-    async def _call(self, method: str, serve: Serve, context: Context) -> bytes | None:
-        started = time.perf_counter()
+    def _admit(self, method: _Method, call: Call) -> None:
         try:
-            self._token.check(context.invocation_metadata())
-            with self.calls.hold():
-                reply = await serve(context)
-        except asyncio.CancelledError:
-            _record(method, "DEADLINE_EXCEEDED" if context.time_remaining() == 0 else "CANCELLED", started)
-            raise
-        except BusyError as error:
-            await self._shedder.refuse(method, str(without_frames(error)), context)
+            self._token.check(call.context.invocation_metadata())
+            if method.needs:
+                method.needs.check()
+            method.calls.take()
+        except NcgError as error:
+            self._fail(method.name, call, error)
+        else:
+            with suppress(RuntimeError):  # The system allows no more threads, so the call waits for one to be free.
+                self._threads.submit(self._serve, method, call)
+
+    def _serve(self, method: _Method, call: Call) -> None:
+        try:
+            with method.calls.releasing():  # Before the caller hears, as its next call may need the room.
+                call.check_active()
+                method.serve(call)
+            _record(method.name, call, "OK")
+            call.end()
+        except CancelledError:
+            if call.failure:
+                self._fail(method.name, call, call.failure)
+            else:
+                _record(method.name, call, "CANCELLED" if call.context.time_remaining() else "DEADLINE_EXCEEDED")
+        except NcgError as error:
+            self._fail(method.name, call, error)
         except Exception as error:
-            await _fail(method, error, started, context)
-        _record(method, "OK", started)
-        return reply
+            log(logging.ERROR, "fault", error, method=method.name)
+            self._fail(method.name, call, ServerError("The server failed on this request. Its log has the details."))
+
+    def _fail(self, method: str, call: Call, error: NcgError) -> None:
+        without_frames(error)
+        if isinstance(error, BusyError):
+            self._shedder.refuse(method, error, call)
+        else:
+            _record(method, call, error.status, logging.INFO, type(error).__name__)
+            call.end(error)
 
     def _unary(
-        self, kind: type[Request], answer: Callable[[Request], Awaitable[Message]], needs: Capacity | None = None
+        self,
+        name: str,
+        kind: type[Request],
+        answer: Callable[[Request, Call], Message],
+        most: int,
+        needs: Capacity | None = None,
     ) -> _Method:
-        uploads = asyncio.Semaphore(_MOST_UPLOADS)
+        uploads = threading.Semaphore(_MOST_UPLOADS)
 
-        async def serve(context: Context) -> bytes:
-            async with uploads:
+        def read(call: Call) -> Request:
+            with uploads:
                 if needs:
                     needs.check()
-                request = await _read_only_request(kind, context)
-            return (await answer(request)).SerializeToString()
+                return self._read_only_request(kind, call)
 
-        return _Method(grpc.stream_unary_rpc_method_handler, serve, needs)
+        def serve(call: Call) -> None:
+            reply = answer(read(call), call)
+            with self._alarms.unless_done_in(_TRANSFER_SECONDS, call.context.cancel):
+                call.write(reply)
 
-    async def _stream(self, context: Context) -> None:
-        with self._streams.hold():
-            await self._servicer.answer_stream(
-                partial(_read, pb.PredictRequest, context), lambda result: context.write(result.SerializeToString())
-            )
+        return _Method(name, serve, Capacity(f"{name} calls", most), needs)
 
+    def _read_only_request(self, kind: type[Request], call: Call) -> Request:
+        def too_slow() -> None:
+            call.end(DeadlineError(f"The request took over {_TRANSFER_SECONDS} s to arrive. Send a smaller image."))
 
-async def _read(kind: type[Request], context: Context) -> Request | None:
-    data = await context.read()
-    try:
-        return kind.FromString(data) if isinstance(data, bytes) else None
-    except DecodeError:
-        raise NcgError(f"The message is not a {kind.DESCRIPTOR.full_name}. Build it from ncg.proto.") from None
-
-
-async def _read_only_request(kind: type[Request], context: Context) -> Request:
-    try:
-        with _RECEIVE.time():
-            async with asyncio.timeout(_UPLOAD_SECONDS):
-                request = await _read(kind, context)
-    except TimeoutError:
-        raise DeadlineError(f"The request took over {_UPLOAD_SECONDS} s to arrive. Send a smaller image.") from None
-    if request is None:
-        raise NcgError(f"The call ended without a message. Send one {kind.DESCRIPTOR.full_name}.")
-    return request
+        with _RECEIVE.time(), self._alarms.unless_done_in(_TRANSFER_SECONDS, too_slow):
+            request = call.read(kind)
+        if request is None:
+            raise NcgError(f"The call ended without a message. Send one {kind.DESCRIPTOR.full_name}.")
+        return request
 
 
-async def _fail(method: str, cause: Exception, started: float, context: Context) -> None:
-    if isinstance(cause, NcgError):
-        error = without_frames(cause)
-    else:
-        log(logging.ERROR, "fault", cause, method=method)
-        error = ServerError("The server failed on this request. Its log has the details.")
-    packed = wire.pack_error(error)
-    _record(method, error.status, started, logging.INFO, packed.kind)
-    await wire.abort(context, wire.status_of(error), packed.message, packed.kind)
-
-
-def _record(method: str, code: str, started: float, level: int = logging.DEBUG, kind: str | None = None) -> None:
-    seconds = time.perf_counter() - started
+def _record(method: str, call: Call, code: str, level: int = logging.DEBUG, kind: str | None = None) -> None:
+    seconds = time.perf_counter() - call.started
     metrics.CALLS.labels(method, code).inc()
     if code == "OK":
         metrics.CALL_SECONDS.labels(method).observe(seconds)

@@ -1,87 +1,89 @@
-"""What each method of the service does. It runs on the event loop, and hands the work to threads."""
+"""What each method of the service does. Each call has a thread, which waits while others do the work."""
 
-import asyncio
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import aclosing
-from typing import Any
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from typing import Any, NamedTuple
 
 import msgspec
 from cachetools import TTLCache
 
 from ncg_sdk.errors import HandleError, NcgError, UnavailableError
 from ncg_sdk.model import Model, Seen
+from ncg_sdk.prediction import Prediction
 from ncg_sdk.service import limits, metrics, wire
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.calls import Call, without_frames
 from ncg_sdk.service.capacity import Capacity
-from ncg_sdk.service.pipeline import in_order
 from ncg_sdk.service.settings import Settings
+from ncg_sdk.service.streams import drawn_ahead
 
 Request = pb.PredictRequest | pb.InterveneRequest
 
 _MOST_INTERVENTIONS_WAITING = 512
 
 
+class _Begun(NamedTuple):
+    prediction: Future[Prediction]
+    handle: str = ""  # An image has none yet.
+
+
 class Servicer:
     def __init__(self, model: Model, settings: Settings) -> None:
-        self.model = model
+        self.model, self._swapping = model, threading.Lock()
         self.images = Capacity("images", settings.queue, settings.queue_mib * 2**20)
         self._interventions = Capacity("interventions", _MOST_INTERVENTIONS_WAITING)
         # A thread of their own, so that interventions never wait for the encoder.
         self._reasoning = ThreadPoolExecutor(1, "ncg-intervene")
         self._measuring = ThreadPoolExecutor(1, "ncg-effects")  # Nor for effects, which take tens of times as long.
         self._handles: TTLCache[str, Seen] = TTLCache(settings.handles, limits.LIMITS.handle_seconds)
-        self._stopping = asyncio.Event()
+        self._remembering = threading.Lock()
+        self._stopping = threading.Event()
 
-    async def answer(self, request: Request) -> pb.Prediction:
-        if isinstance(request, pb.InterveneRequest) and not request.HasField("image"):
-            return await self._answer_handle(request)
-        image = request.image
-        limits.check_bytes(image)
-        with self.images.hold(len(image)):
-            # When a call is cancelled or expires, so is this future, and the batcher drops the image.
-            prediction = await asyncio.wrap_future(self.model.submit(image, **_query(request)))
-        handle = secrets.token_urlsafe(16)
-        self._handles[handle] = prediction.memory
-        metrics.HANDLES.set(len(self._handles))
-        return wire.pack(prediction, handle)
+    def answer(self, request: Request, call: Call) -> pb.Prediction:
+        return self._finish(self._begin(request, call))
 
-    async def answer_batch(self, batch: pb.PredictBatchRequest | pb.InterveneBatchRequest) -> pb.Results:
+    def answer_batch(self, batch: pb.PredictBatchRequest | pb.InterveneBatchRequest, call: Call) -> pb.Results:
         requests: Sequence[Request] = batch.requests
         limits.check_batch(requests)
-        return pb.Results(results=await asyncio.gather(*map(self._result, requests)))
+        all_begun = [self._begin(request, call) for request in requests]
+        return pb.Results(results=map(self._result, all_begun))
 
-    async def answer_stream(
-        self, read: Callable[[], Awaitable[pb.PredictRequest | None]], write: Callable[[pb.Result], Awaitable[None]]
-    ) -> None:
-        async def work() -> AsyncIterator[asyncio.Task[pb.Result]]:
-            while request := await self._unless_stopping(read()):
-                size = len(request.image)
-                await self.images.room(size)  # Until there is room, the client's next image stays unread.
-                yield asyncio.create_task(self._result_when_room(request, size))
-
+    def answer_stream(self, call: Call) -> None:
+        requests = iter(partial(call.read, pb.PredictRequest), None)
+        # Until there is room for an image, the client's next one stays unread.
+        all_begun = (self._begin(request, call, call.check_active) for request in requests)
         # An eighth of the queue keeps the encoder busy, and leaves room for other callers.
-        async with aclosing(in_order(work(), ahead=max(1, self.images.most // 8))) as results:
-            async for result in results:
-                await write(result)
+        with closing(drawn_ahead(all_begun, max(1, self.images.most // 8), self._stopping)) as under_way:
+            for begun in under_way:
+                call.write(self._result(begun))
         if self._stopping.is_set():
             raise UnavailableError("The server is stopping. Send the unanswered requests on a new stream.")
 
-    async def describe(self, request: pb.DescribeRequest) -> pb.Description:
-        manifest, graph = self.model.bundle.manifest, self.model.graph
+    def describe(self, request: pb.DescribeRequest, call: Call) -> pb.Description:
+        model = self.model
+        manifest = model.bundle.manifest
         return pb.Description(
             bundle=manifest.id,
             summary=manifest.summary,
             encoder=manifest.encoder.name,
-            runtime=self.model.runtime.encoder.description,
-            concepts=msgspec.to_builtins(graph.concepts),
-            labels=graph.labels,
+            runtime=model.runtime.encoder.description,
+            concepts=msgspec.to_builtins(model.graph.concepts),
+            labels=model.graph.labels,
             limits=limits.LIMITS,
         )
 
+    def swap(self, model: Model) -> Model:
+        """Gives the old one, to which nothing more will be submitted."""
+        with self._swapping:
+            old, self.model = self.model, model
+        return old
+
     def end_streams(self) -> None:
-        """A stream may never end by itself, so a draining server answers what it has read and reads no more."""
+        """A stream may never end by itself, so a draining server answers what it has accepted and reads no more."""
         self._stopping.set()
 
     def close(self) -> None:
@@ -89,43 +91,59 @@ class Servicer:
         self._measuring.shutdown()
         self.model.close()
 
-    async def _answer_handle(self, request: pb.InterveneRequest) -> pb.Prediction:
+    def _begin(self, request: Request, call: Call, while_waiting: Callable[[], None] | None = None) -> _Begun:
+        """An error comes out of `_finish`, so that in a batch or a stream it has its place."""
+        try:
+            if isinstance(request, pb.InterveneRequest) and not request.HasField("image"):
+                begun = _Begun(self._reconsider(request), request.handle)
+            else:
+                begun = _Begun(self._predict(request, while_waiting))
+        except NcgError as error:
+            begun = _Begun(Future())
+            begun.prediction.set_exception(error)
+        call.cancels(begun.prediction)  # The batcher then drops the image.
+        return begun
+
+    def _predict(self, request: Request, while_waiting: Callable[[], None] | None) -> Future[Prediction]:
+        image = request.image
+        limits.check_bytes(image)
+
+        def submit() -> Future[Prediction]:
+            query = _query(request)
+            with self._swapping:
+                return self.model.submit(image, **query)
+
+        return self.images.hold_for(submit, len(image), while_waiting)
+
+    def _reconsider(self, request: pb.InterveneRequest) -> Future[Prediction]:
         if not request.HasField("handle"):
             raise NcgError("Intervene needs an image, or the handle from an earlier reply. Send one.")
-        model, seen = self.model, self._handles.get(request.handle)
-        if seen is None or seen.bundle != model.bundle.manifest.id:
-            raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
-        self._handles[request.handle] = seen  # Use renews it.
+        with self._remembering:
+            model, seen = self.model, self._handles.get(request.handle)
+            if seen is None or seen.bundle != model.bundle.manifest.id:
+                raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
+            self._handles[request.handle] = seen  # Use renews it.
         thread = self._measuring if limits.asks_for_effects(request) else self._reasoning
-        with self._interventions.hold():
-            prediction = await asyncio.wrap_future(thread.submit(model.reconsider, seen, **_query(request)))
-        return wire.pack(prediction, request.handle)
+        return self._interventions.hold_for(lambda: thread.submit(model.reconsider, seen, **_query(request)))
 
-    async def _result(self, request: Request) -> pb.Result:
+    def _finish(self, begun: _Begun) -> pb.Prediction:
+        prediction = begun.prediction.result()
+        return wire.pack(prediction, begun.handle or self._remember(prediction.memory))
+
+    def _remember(self, seen: Seen) -> str:
+        handle = secrets.token_urlsafe(16)
+        with self._remembering:
+            self._handles[handle] = seen
+            metrics.HANDLES.set(len(self._handles))
+        return handle
+
+    def _result(self, begun: _Begun) -> pb.Result:
         try:
-            result, code = pb.Result(prediction=await self.answer(request)), "OK"
+            result, code = pb.Result(prediction=self._finish(begun)), "OK"
         except NcgError as error:
             result, code = pb.Result(error=wire.pack_error(without_frames(error))), error.status
         metrics.RESULTS.labels(code).inc()
         return result
-
-    async def _result_when_room(self, request: Request, size: int) -> pb.Result:
-        await self.images.room(size)
-        return await self._result(request)
-
-    async def _unless_stopping(self, read: Awaitable[pb.PredictRequest | None]) -> pb.PredictRequest | None:
-        reading, stopping = asyncio.ensure_future(read), asyncio.create_task(self._stopping.wait())
-        try:
-            await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
-            return None if stopping.done() else reading.result()
-        finally:
-            reading.cancel()
-            stopping.cancel()
-
-
-def without_frames(error: NcgError) -> NcgError:
-    """A traceback holds the request, in a cycle that would keep its image until the next full collection."""
-    return error.with_traceback(None)
 
 
 def _query(request: Request) -> dict[str, Any]:

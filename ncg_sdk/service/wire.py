@@ -1,6 +1,5 @@
 """Between the SDK's objects and the proto's messages. Fields are matched by name."""
 
-import asyncio
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -73,19 +72,12 @@ def status_of(error: NcgError) -> grpc.StatusCode:
     return grpc.StatusCode[error.status]
 
 
+def message_of(error: NcgError) -> str:
+    return str(error)[:_LONGEST_MESSAGE]
+
+
 def pack_error(error: NcgError) -> pb.Error:
-    return pb.Error(code=status_of(error).value[0], kind=type(error).__name__, message=str(error)[:_LONGEST_MESSAGE])
-
-
-async def abort(context: Any, status: grpc.StatusCode, message: str, kind: str) -> None:
-    """With trailers alone, which is the only kind of failure that gRPC's own retries will repeat."""
-    try:
-        await context.abort(status, message, ((KIND_TRAILER, kind),))
-    except grpc.aio.AbortError as error:
-        # The call keeps this error, whose frames keep the call and its buffers: a cycle, cut once gRPC has caught it.
-        error.__context__ = None
-        asyncio.get_running_loop().call_soon(error.with_traceback, None)
-        raise
+    return pb.Error(code=status_of(error).value[0], kind=type(error).__name__, message=message_of(error))
 
 
 def error_class(kind: str) -> type[NcgError]:
