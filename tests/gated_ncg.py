@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ncg_cli.main import main
 from ncg_sdk.onnx_runtime import OnnxEncoder
+from ncg_sdk.service import handlers
 from servers import wait_until
 
 gate, encode = Path(os.environ["GATE"]), OnnxEncoder.__call__
@@ -24,4 +25,5 @@ def gated(self, pixels):
 
 
 OnnxEncoder.__call__ = gated
+handlers._TRANSFER_SECONDS = float(os.environ.get("TRANSFER_SECONDS", handlers._TRANSFER_SECONDS))
 main()

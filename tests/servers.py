@@ -103,10 +103,10 @@ def point(link, bundle):
 class GatedServer(Server):
     """A server whose encoder can be held still. See gated_ncg.py."""
 
-    def __init__(self, bundle, gate, *options):
+    def __init__(self, bundle, gate, *options, **env):
         self.gate = gate
         command = (sys.executable, Path(__file__).with_name("gated_ncg.py"))
-        super().__init__(bundle, *options, command=command, env={"GATE": str(gate)})
+        super().__init__(bundle, *options, command=command, env={"GATE": str(gate), **env})
 
     @contextmanager
     def stalled(self, request):
@@ -119,6 +119,14 @@ class GatedServer(Server):
         finally:
             (self.gate / "shut").unlink()
             (self.gate / "reached").unlink(missing_ok=True)
+
+    @contextmanager
+    def broken(self):
+        (self.gate / "broken").touch()
+        try:
+            yield
+        finally:
+            (self.gate / "broken").unlink()
 
     def holds(self, images):
         wait_until(lambda: self.metric("ncg_queue", of="images") == images)

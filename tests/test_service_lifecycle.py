@@ -16,7 +16,7 @@ import ncg_sdk
 from helpers import ROOT, ncg, paint
 from ncg_sdk.bundle import REASONER, read_manifest
 from ncg_sdk.service import ncg_pb2 as pb
-from servers import PATIENCE, GatedServer, point, refusal, sibling_bundle, wait_until
+from servers import PATIENCE, GatedServer, Server, point, refusal, sibling_bundle, wait_until
 
 PHOTO = paint((10, 10, 120), 400)
 REQUEST = pb.PredictRequest(image=PHOTO)
@@ -87,6 +87,24 @@ def test_sigterm_finishes_what_was_accepted(colour_bundle, tmp_path):
             next(stream)
         requests.put(None)
         assert server.process.wait(PATIENCE) == 0
+
+
+def test_health_watches_that_come_and_go_hold_up_neither_calls_nor_the_end(colour_bundle):
+    with Server(colour_bundle, "--grace", "inf") as server, ThreadPoolExecutor(10) as pool:
+        health = health_pb2_grpc.HealthStub(server.channel)
+
+        def watch():
+            statuses = health.Watch(health_pb2.HealthCheckRequest(), timeout=PATIENCE)
+            assert next(statuses).status == health_pb2.HealthCheckResponse.SERVING
+            return statuses
+
+        assert all(pool.map(lambda _: watch().cancel(), range(200)))
+        assert server.stub.Predict(REQUEST, timeout=PATIENCE).labels
+        leaving = pool.map(lambda statuses: (next(statuses).status, statuses.cancel()), [watch() for _ in range(10)])
+        server.process.send_signal(signal.SIGTERM)
+        assert {status for status, _ in leaving} == {health_pb2.HealthCheckResponse.NOT_SERVING}
+        assert server.process.wait(PATIENCE) == 0
+        assert "Traceback" not in server.log
 
 
 def test_no_request_is_lost_when_a_replica_is_killed(colour_bundle, colour_server, colour_model, tmp_path):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import queue
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -133,9 +134,8 @@ def test_the_least_recently_used_handle_is_crowded_out(server):
 
 
 def test_a_fault_is_internal_and_logged_and_the_server_goes_on(server):
-    (server.gate / "broken").touch()
-    code, message = refusal(server.stub.Predict, REQUEST)
-    (server.gate / "broken").unlink()
+    with server.broken():
+        code, message = refusal(server.stub.Predict, REQUEST)
     assert (code, "broken" in message) == ("INTERNAL", False)
     assert "The encoder is broken." in server.events("fault")[0]["traceback"]
     assert server.stub.Predict(REQUEST).labels
@@ -149,6 +149,57 @@ def test_the_images_of_failed_requests_do_not_pile_up(server, start, do):
         refusal(server.stub.Predict, bad)
         memory.append(process.memory_info().rss)
     assert max(memory) - memory[2] < 12 * len(bad.image)
+
+
+@pytest.mark.parametrize("kind", ["batch", "stream", "fault"])
+def test_the_images_of_calls_that_expire_or_meet_a_fault_do_not_pile_up(server, kind):
+    process, heavy = psutil.Process(server.process.pid), pb.PredictRequest(image=PHOTO + b"x" * 2**23)
+
+    def expire(call):
+        with pytest.raises(grpc.RpcError, match="DEADLINE_EXCEEDED"):
+            call()
+
+    calls = {
+        "batch": lambda: expire(
+            lambda: server.stub.PredictBatch(pb.PredictBatchRequest(requests=[REQUEST, heavy]), timeout=0.15)
+        ),
+        "stream": lambda: expire(lambda: next(server.stub.PredictStream(iter([heavy]), timeout=0.15))),
+        "fault": lambda: refusal(server.stub.Predict, heavy),
+    }
+    memory = []
+    with server.broken() if kind == "fault" else server.stalled(REQUEST):
+        for _ in range(20):
+            calls[kind]()
+            memory.append(process.memory_info().rss)
+    assert memory[-1] - memory[2] < 12 * len(heavy.image)
+
+
+def test_stalled_uploads_hold_up_only_their_method_and_then_expire(colour_bundle, tmp_path):
+    with GatedServer(colour_bundle, tmp_path, TRANSFER_SECONDS="3") as server:
+        unsent = queue.SimpleQueue()
+        predict = server.channel.stream_unary("/ncg.v1.Classifier/Predict")
+        stalled = [predict.future(iter(unsent.get, None), timeout=PATIENCE) for _ in range(16)]
+        wait_until(lambda: server.metric("ncg_queue", of="Predict calls") == len(stalled) or stalled[0].done())
+        assert server.stub.Intervene(pb.InterveneRequest(image=PHOTO), timeout=PATIENCE).labels
+        assert server.stub.Predict(REQUEST, timeout=PATIENCE).labels
+        assert {(call.code().name, "to arrive" in call.details()) for call in stalled} == {("DEADLINE_EXCEEDED", True)}
+        wait_until(lambda: server.metric("ncg_calls_total", code="DEADLINE_EXCEEDED") == len(stalled))
+        for _ in stalled:
+            unsent.put(None)
+
+
+def test_a_flood_is_refused_unread_and_every_caller_hears(server):
+    server.holds(0)
+    with server.stalled(REQUEST):
+        calls = fill(server)
+        received = server.metric("ncg_stage_seconds_count", stage="receive")
+        flood = [server.stub.Predict.future(REQUEST, timeout=PATIENCE) for _ in range(500)]
+        assert {(call.code().name, *call.trailing_metadata()) for call in flood} == {
+            ("RESOURCE_EXHAUSTED", ("ncg-error", "BusyError"))
+        }
+        assert server.metric("ncg_stage_seconds_count", stage="receive") == received
+        assert psutil.Process(server.process.pid).num_threads() < 250
+    assert all(call.result().labels for call in calls)
 
 
 def test_every_stage_is_timed(server):

@@ -1,9 +1,12 @@
 """Thousands of timers on one thread. They ring together, as to wake for each would cost more than most of them do."""
 
+import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+from ncg_sdk.service.logs import log
 
 TICK = 0.25
 
@@ -38,4 +41,7 @@ class Alarms:
     def _ring(self, now: float) -> None:
         for ring, due in self._due.copy().items():
             if due <= now and self._due.pop(ring, None) is not None:
-                ring()
+                try:
+                    ring()
+                except Exception as error:  # The rest must still ring.
+                    log(logging.ERROR, "fault", error)

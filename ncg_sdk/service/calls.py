@@ -1,12 +1,13 @@
 """A call that any thread may end, so that one which is only waiting to be refused needs no thread of its own.
 
-This is how gRPC's health service keeps its watches open. A refusal costs half of what it does on `grpc.aio`.
+It rests on two attributes that grpcio calls experimental, and that its own health service uses. `grpc.aio` needs
+neither, but a refusal costs twice as much there.
 """
 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future
 from functools import partial
 from typing import Any, TypeVar
 
@@ -15,9 +16,9 @@ from google.protobuf.message import DecodeError, Message
 
 from ncg_sdk.errors import NcgError
 from ncg_sdk.service import wire
+from ncg_sdk.service.threads import AtOnce
 
 Request = TypeVar("Request", bound=Message)
-Result = TypeVar("Result")
 Failure = TypeVar("Failure", bound=BaseException)
 
 
@@ -46,6 +47,7 @@ class Call:
     def write(self, reply: Message) -> None:
         self.check_active()
         self._send(reply.SerializeToString())
+        self.check_active()
 
     def check_active(self) -> None:
         if not self.context.is_active():
@@ -78,15 +80,6 @@ def _cancel_all(work: set[Future[Any]]) -> None:
         future.cancel()
 
 
-class _AtOnce(ThreadPoolExecutor):
-    """gRPC takes no other kind of executor."""
-
-    def submit(self, work: Callable[..., Result], /, *arguments: Any, **named: Any) -> Future[Result]:
-        future: Future[Result] = Future()
-        future.set_result(work(*arguments, **named))
-        return future
-
-
 def on_arrival(admit: Callable[[Call], None]) -> Any:
     """A method handler. `admit` runs on gRPC's own thread, so it must not wait.
 
@@ -96,7 +89,7 @@ def on_arrival(admit: Callable[[Call], None]) -> Any:
     def arrive(requests: Iterator[bytes], context: Any, send: Callable[[bytes | None], None]) -> None:
         admit(Call(requests, context, send))
 
-    vars(arrive).update(experimental_non_blocking=True, experimental_thread_pool=_AtOnce())
+    vars(arrive).update(experimental_non_blocking=True, experimental_thread_pool=AtOnce())
     return grpc.stream_stream_rpc_method_handler(arrive)
 
 

@@ -4,24 +4,24 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import CancelledError, ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import CancelledError
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import grpc
 from google.protobuf.message import Message
 
-from ncg_sdk.errors import BusyError, DeadlineError, NcgError, ServerError
+from ncg_sdk.errors import AccessError, BusyError, DeadlineError, NcgError, ServerError
 from ncg_sdk.service import metrics, wire
 from ncg_sdk.service import ncg_pb2 as pb
-from ncg_sdk.service.alarms import Alarms
+from ncg_sdk.service.alarms import TICK, Alarms
 from ncg_sdk.service.calls import Call, Request, on_arrival, without_frames
 from ncg_sdk.service.capacity import Capacity
 from ncg_sdk.service.logs import log
 from ncg_sdk.service.security import Token
 from ncg_sdk.service.servicer import Servicer
 from ncg_sdk.service.shedding import Shedder
+from ncg_sdk.service.threads import CallThreads
 
 _MOST_CALLS_WITHOUT_IMAGES = 256
 _MOST_STREAMS = 16
@@ -53,7 +53,7 @@ class Handlers:
             self._unary("Describe", pb.DescribeRequest, servicer.describe, _MOST_CALLS_WITHOUT_IMAGES),
             _Method("PredictStream", servicer.answer_stream, Capacity("streams", _MOST_STREAMS)),
         ]
-        self._threads = ThreadPoolExecutor(sum(method.calls.most for method in self._methods), "ncg-call")
+        self._threads = CallThreads(sum(method.calls.most for method in self._methods), "ncg-call")
 
     def add_to(self, server: grpc.Server) -> None:
         handlers = {method.name: on_arrival(partial(self._admit, method)) for method in self._methods}
@@ -74,8 +74,7 @@ class Handlers:
         except NcgError as error:
             self._fail(method.name, call, error)
         else:
-            with suppress(RuntimeError):  # The system allows no more threads, so the call waits for one to be free.
-                self._threads.submit(self._serve, method, call)
+            self._threads.submit(self._serve, method, call)
 
     def _serve(self, method: _Method, call: Call) -> None:
         try:
@@ -84,7 +83,8 @@ class Handlers:
                 method.serve(call)
             _record(method.name, call, "OK")
             call.end()
-        except CancelledError:
+        except CancelledError as error:
+            without_frames(error)
             if call.failure:
                 self._fail(method.name, call, call.failure)
             else:
@@ -93,6 +93,7 @@ class Handlers:
             self._fail(method.name, call, error)
         except Exception as error:
             log(logging.ERROR, "fault", error, method=method.name)
+            without_frames(error)
             self._fail(method.name, call, ServerError("The server failed on this request. Its log has the details."))
 
     def _fail(self, method: str, call: Call, error: NcgError) -> None:
@@ -114,10 +115,14 @@ class Handlers:
         uploads = threading.Semaphore(_MOST_UPLOADS)
 
         def read(call: Call) -> Request:
-            with uploads:
+            while not uploads.acquire(timeout=TICK):
+                call.check_active()
+            try:
                 if needs:
                     needs.check()
                 return self._read_only_request(kind, call)
+            finally:
+                uploads.release()
 
         def serve(call: Call) -> None:
             reply = answer(read(call), call)
@@ -135,6 +140,21 @@ class Handlers:
         if request is None:
             raise NcgError(f"The call ended without a message. Send one {kind.DESCRIPTOR.full_name}.")
         return request
+
+
+class GuardReflection(grpc.ServerInterceptor):
+    """Our own methods check the token themselves, and health checks need none."""
+
+    def __init__(self, token: Token) -> None:
+        self._token = token
+
+    def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
+        try:
+            if handler_call_details.method.startswith("/grpc.reflection."):
+                self._token.check(handler_call_details.invocation_metadata)
+        except AccessError as error:
+            return on_arrival(partial(Call.end, failure=error))
+        return continuation(handler_call_details)
 
 
 def _record(method: str, call: Call, code: str, level: int = logging.DEBUG, kind: str | None = None) -> None:

@@ -5,16 +5,14 @@ import logging
 import os
 import re
 import ssl
-from collections.abc import Callable, Iterable
-from functools import partial
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import grpc
 
 from ncg_sdk.errors import AccessError, ListenError, first_line
 from ncg_sdk.service.addresses import is_loopback
-from ncg_sdk.service.calls import Call, on_arrival
 from ncg_sdk.service.logs import log
 from ncg_sdk.service.settings import Settings
 
@@ -49,21 +47,6 @@ class Token:
     def check(self, metadata: Metadata) -> None:
         if not self.admits(metadata):
             raise AccessError("The token is missing or wrong. Send the server's as `authorization: Bearer TOKEN`.")
-
-
-class GuardReflection(grpc.ServerInterceptor):
-    """Our own methods check the token themselves, and health checks need none."""
-
-    def __init__(self, token: Token) -> None:
-        self._token = token
-
-    def intercept_service(self, continuation: Callable[[Any], Any], handler_call_details: Any) -> Any:
-        try:
-            if handler_call_details.method.startswith("/grpc.reflection."):
-                self._token.check(handler_call_details.invocation_metadata)
-        except AccessError as error:
-            return on_arrival(partial(Call.end, failure=error))
-        return continuation(handler_call_details)
 
 
 def check_exposure(settings: Settings, token: Token) -> None:

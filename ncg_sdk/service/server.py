@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -19,12 +20,13 @@ from ncg_sdk.errors import NcgError, first_line
 from ncg_sdk.model import Model
 from ncg_sdk.service import addresses, metrics, security
 from ncg_sdk.service.alarms import TICK
-from ncg_sdk.service.handlers import Handlers
+from ncg_sdk.service.handlers import GuardReflection, Handlers
 from ncg_sdk.service.limits import MAX_MESSAGE_BYTES
 from ncg_sdk.service.logs import log, log_as_json
 from ncg_sdk.service.served_model import ServedModel
 from ncg_sdk.service.servicer import Servicer
 from ncg_sdk.service.settings import Settings
+from ncg_sdk.service.threads import CallThreads, share_heaps
 from ncg_sdk.service.wire import SERVICE
 
 _OPTIONS = {
@@ -37,7 +39,7 @@ _OPTIONS = {
     "grpc.http2.min_ping_interval_without_data_ms": 5_000,
 }
 _FLUSH_SECONDS = 2
-_HEALTH_AND_REFLECTION_THREADS = 256
+_HEALTH_AND_REFLECTION_THREADS = 2048
 # Calls leave no cycles, but at Python's 700 the collector would walk the waiting ones again and again.
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 
@@ -60,6 +62,7 @@ def serve(
 ) -> None:
     """Run in this process until SIGTERM or SIGINT. `on_ready` is given the bundle's id and the address."""
     log_as_json(settings.log_level)
+    share_heaps()
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _Server(settings, token).run(on_ready, before_listening)
 
@@ -72,7 +75,9 @@ class _Server:
     def run(self, on_ready: Callable[[str, str], None], before_listening: Callable[[], object]) -> None:
         signals = _Signals()
         servicer = Servicer(self._load(), self._settings)
-        handlers, checks = Handlers(servicer, self._token), health.HealthServicer()
+        handlers = Handlers(servicer, self._token)
+        # In its other mode, a watch that closes while another is being written to deadlocks gRPC's own thread.
+        checks = health.HealthServicer(experimental_non_blocking=False)
         checks.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
         server = self._assemble(handlers, checks)
 
@@ -103,10 +108,10 @@ class _Server:
         return ServedModel.load(settings.bundle, settings.device, settings.precision, settings.runtime)
 
     def _assemble(self, handlers: Handlers, checks: health.HealthServicer) -> grpc.Server:
-        interceptors: list[Any] = [security.GuardReflection(self._token)] if self._token else []
+        interceptors: list[Any] = [GuardReflection(self._token)] if self._token else []
         # By gRPC's default, two servers would share a port without a word.
         options = _OPTIONS | {"grpc.so_reuseport": int(self._settings.workers > 1)}
-        threads = ThreadPoolExecutor(_HEALTH_AND_REFLECTION_THREADS, "ncg-grpc")
+        threads = CallThreads(_HEALTH_AND_REFLECTION_THREADS, "ncg-grpc")
         server = grpc.server(threads, interceptors=interceptors, options=list(options.items()))
         handlers.add_to(server)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -146,7 +151,7 @@ class _Server:
 
     def _drain(self, server: grpc.Server, handlers: Handlers) -> None:
         """Wait for our own calls only: a health watch never ends."""
-        stopped = server.stop(self._settings.grace)
+        stopped = server.stop(min(self._settings.grace, threading.TIMEOUT_MAX))
         while not (stopped.wait(TICK) or handlers.are_idle()):
             pass
         server.stop(_FLUSH_SECONDS).wait()

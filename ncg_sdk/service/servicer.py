@@ -100,7 +100,7 @@ class Servicer:
                 begun = _Begun(self._predict(request, while_waiting))
         except NcgError as error:
             begun = _Begun(Future())
-            begun.prediction.set_exception(error)
+            begun.prediction.set_exception(without_frames(error))
         call.cancels(begun.prediction)  # The batcher then drops the image.
         return begun
 
