@@ -30,7 +30,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from helpers import NCG
 from servers import Server
 
-PEAK_CALLERS = 32
+PEAK_CALLERS, QUEUE = 32, 128
 SETTLING_SECONDS = 3
 
 
@@ -109,8 +109,8 @@ async def under_load(server, photos, seconds, rounds):
         rate_of = partial(measure, load=load, process=psutil.Process(server.process.pid), seconds=seconds)
         peak = await rate_of("peak", load.saturate)
         floods = {
-            "ten times the peak rate": partial(load.offer, 10 * peak),
-            "ten times the callers, retrying at once": partial(load.saturate, callers=10 * PEAK_CALLERS),
+            "ten times the peak rate": lambda seconds: load.offer(10 * peak, seconds),
+            "ten times the queue, retrying at once": partial(load.saturate, callers=10 * QUEUE),
         }
         shares = {title: [] for title in floods}
         for title, work in list(floods.items()) * rounds:
@@ -149,7 +149,7 @@ def main():
         subprocess.run(["taskset", "--all-tasks", "-pc", ours, str(os.getpid())], check=True, capture_output=True)
         command = ["taskset", "-c", ",".join(theirs), NCG]
     # Few handles, so that their cache is full before memory is watched.
-    with Server(arguments.bundle, "--handles", 32, command=command) as server:
+    with Server(arguments.bundle, "--handles", 32, "--queue", QUEUE, command=command) as server:
         asyncio.run(under_load(server, photos, arguments.seconds, arguments.rounds))
 
 

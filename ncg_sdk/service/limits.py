@@ -31,7 +31,7 @@ def asks_for_effects(request: pb.PredictRequest | pb.InterveneRequest) -> bool:
 def check_batch(requests: Sequence[pb.PredictRequest | pb.InterveneRequest]) -> None:
     if len(requests) > LIMITS.batch:
         raise NcgError(f"The batch has {len(requests)} requests. Send at most {LIMITS.batch}, or use PredictStream.")
-    # Requests by handle share one thread, on which everyone else's would wait behind these.
+    # Requests by handle take turns, so everyone else's would wait behind these.
     by_handle = [request for request in requests if getattr(request, "handle", "")]
     if sum(map(asks_for_effects, by_handle)) > LIMITS.batch_effects:
         raise NcgError(f"At most {LIMITS.batch_effects} requests of a batch may ask for effects by handle. Split it.")

@@ -32,7 +32,7 @@ from ncg_sdk.service.wire import SERVICE
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_MESSAGE_BYTES,
     # A call may send only this much until it is read. Left to grow, the window would let each park megabytes here.
-    "grpc.http2.lookahead_bytes": 4096,
+    "grpc.http2.lookahead_bytes": 1024,
     "grpc.http2.bdp_probe": 0,
     # Each side pings the other, so that a peer that vanished holds nothing for long.
     "grpc.keepalive_time_ms": 60_000,
@@ -100,7 +100,7 @@ class _Server:
             self._drain(server, handlers)
             reloading.shutdown()
             handlers.close()
-            servicer.close()
+            servicer.model.close()
         log(logging.INFO, "stopped")
 
     def _load(self) -> Model:

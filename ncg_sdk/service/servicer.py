@@ -1,9 +1,9 @@
-"""What each method of the service does. Each call has a thread, which waits while others do the work."""
+"""What each method of the service does. It runs on the call's own thread, and only images are queued for others."""
 
 import secrets
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import closing
 from functools import partial
 from typing import Any, NamedTuple
@@ -23,8 +23,6 @@ from ncg_sdk.service.streams import drawn_ahead
 
 Request = pb.PredictRequest | pb.InterveneRequest
 
-_MOST_INTERVENTIONS_WAITING = 512
-
 
 class _Begun(NamedTuple):
     prediction: Future[Prediction]
@@ -35,10 +33,8 @@ class Servicer:
     def __init__(self, model: Model, settings: Settings) -> None:
         self.model, self._swapping = model, threading.Lock()
         self.images = Capacity("images", settings.queue, settings.queue_mib * 2**20)
-        self._interventions = Capacity("interventions", _MOST_INTERVENTIONS_WAITING)
-        # A thread of their own, so that interventions never wait for the encoder.
-        self._reasoning = ThreadPoolExecutor(1, "ncg-intervene")
-        self._measuring = ThreadPoolExecutor(1, "ncg-effects")  # Nor for effects, which take tens of times as long.
+        # Interventions take turns, which leaves the other cores to the encoder. Effects are far slower, so queue apart.
+        self._reasoning, self._measuring = threading.Lock(), threading.Lock()
         self._handles: TTLCache[str, Seen] = TTLCache(settings.handles, limits.LIMITS.handle_seconds)
         self._remembering = threading.Lock()
         self._stopping = threading.Event()
@@ -86,23 +82,19 @@ class Servicer:
         """A stream may never end by itself, so a draining server answers what it has accepted and reads no more."""
         self._stopping.set()
 
-    def close(self) -> None:
-        self._reasoning.shutdown()
-        self._measuring.shutdown()
-        self.model.close()
-
     def _begin(self, request: Request, call: Call, while_waiting: Callable[[], None] | None = None) -> _Begun:
         """An error comes out of `_finish`, so that in a batch or a stream it has its place."""
+        known: Future[Prediction] = Future()
         try:
             if isinstance(request, pb.InterveneRequest) and not request.HasField("image"):
-                begun = _Begun(self._reconsider(request), request.handle)
-            else:
-                begun = _Begun(self._predict(request, while_waiting))
+                known.set_result(self._reconsider(request, call))
+                return _Begun(known, request.handle)
+            queued = self._predict(request, while_waiting)
         except NcgError as error:
-            begun = _Begun(Future())
-            begun.prediction.set_exception(without_frames(error))
-        call.cancels(begun.prediction)  # The batcher then drops the image.
-        return begun
+            known.set_exception(without_frames(error))
+            return _Begun(known)
+        call.cancels(queued)  # The batcher then drops the image.
+        return _Begun(queued)
 
     def _predict(self, request: Request, while_waiting: Callable[[], None] | None) -> Future[Prediction]:
         image = request.image
@@ -115,7 +107,7 @@ class Servicer:
 
         return self.images.hold_for(submit, len(image), while_waiting)
 
-    def _reconsider(self, request: pb.InterveneRequest) -> Future[Prediction]:
+    def _reconsider(self, request: pb.InterveneRequest, call: Call) -> Prediction:
         if not request.HasField("handle"):
             raise NcgError("Intervene needs an image, or the handle from an earlier reply. Send one.")
         with self._remembering:
@@ -123,8 +115,9 @@ class Servicer:
             if seen is None or seen.bundle != model.bundle.manifest.id:
                 raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
             self._handles[request.handle] = seen  # Use renews it.
-        thread = self._measuring if limits.asks_for_effects(request) else self._reasoning
-        return self._interventions.hold_for(lambda: thread.submit(model.reconsider, seen, **_query(request)))
+        with self._measuring if limits.asks_for_effects(request) else self._reasoning:
+            call.check_active()
+            return model.reconsider(seen, **_query(request))
 
     def _finish(self, begun: _Begun) -> pb.Prediction:
         prediction = begun.prediction.result()

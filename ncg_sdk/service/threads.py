@@ -11,15 +11,16 @@ from ncg_sdk.sessions import cpu_count
 Result = TypeVar("Result")
 
 _M_ARENA_MAX = -8
+_DONE: Future[None] = Future()
+_DONE.set_result(None)
 
 
 class AtOnce(ThreadPoolExecutor):
-    """Works on the caller's thread. gRPC takes no other kind of executor."""
+    """Works on the caller's thread. gRPC takes no other kind of executor, and asks only when the work is done."""
 
-    def submit(self, work: Callable[..., Result], /, *arguments: Any, **named: Any) -> Future[Result]:
-        future: Future[Result] = Future()
-        future.set_result(work(*arguments, **named))
-        return future
+    def submit(self, work: Callable[..., Any], /, *arguments: Any, **named: Any) -> Future[Any]:
+        work(*arguments, **named)
+        return _DONE
 
 
 class CallThreads(ThreadPoolExecutor):
