@@ -5,6 +5,7 @@ import json
 import queue
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -17,6 +18,7 @@ from ncg_sdk.service import ncg_pb2 as pb
 from ncg_sdk.service.alarms import TICK
 from ncg_sdk.service.ncg_pb2_grpc import ClassifierStub
 from ncg_sdk.service.shedding import Shedder
+from ncg_sdk.service.threads import CallThreads
 from servers import PATIENCE, GatedServer, refusal, wait_until
 
 PHOTO = paint((200, 20, 60), 300)
@@ -193,13 +195,29 @@ def test_a_flood_is_refused_unread_and_every_caller_hears(server):
     with server.stalled(REQUEST):
         calls = fill(server)
         received = server.metric("ncg_stage_seconds_count", stage="receive")
+        threads = psutil.Process(server.process.pid).num_threads
+        before = threads()
         flood = [server.stub.Predict.future(REQUEST, timeout=PATIENCE) for _ in range(500)]
         assert {(call.code().name, *call.trailing_metadata()) for call in flood} == {
             ("RESOURCE_EXHAUSTED", ("ncg-error", "BusyError"))
         }
         assert server.metric("ncg_stage_seconds_count", stage="receive") == received
-        assert psutil.Process(server.process.pid).num_threads() < 250
+        assert threads() < before + len(flood) / 5
     assert all(call.result().labels for call in calls)
+
+
+def test_when_no_thread_can_be_started_a_call_waits_for_a_busy_one(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    turn, served = threading.Event(), threading.Event()
+    with CallThreads(8) as threads:
+        threads.submit(turn.wait, PATIENCE)
+        with monkeypatch.context() as patch:
+            patch.setattr(threading.Thread, "start", refuse)
+            threads.submit(served.set)
+        turn.set()
+        assert served.wait(PATIENCE)
 
 
 def test_every_stage_is_timed(server):

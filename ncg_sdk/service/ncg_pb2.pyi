@@ -23,7 +23,7 @@ A failed call has one of these codes, a one-line message, and the kind in the tr
                       (none)             The message is over the size limit. Do not try again.
   UNAUTHENTICATED     AccessError        The token is missing or wrong.
   UNAVAILABLE         UnavailableError   The server is stopping. Try another replica.
-  CANCELLED           (none)             Calls came too fast even to refuse. Try again after a pause.
+  CANCELLED           (none)             Calls came too fast even to refuse, or a reply lay unread for 60 s.
   DEADLINE_EXCEEDED   DeadlineError      The request took over 60 s to arrive.
   INTERNAL            ServerError        A fault in the server, which its log describes.
 """
