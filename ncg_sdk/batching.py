@@ -58,6 +58,7 @@ class Batcher(Generic[Item, Result]):
         """Finish what was submitted, then stop the workers."""
         self._closed = True
         self._pool.shutdown()
+        self._process = lambda items: ()  # It may be a method of our owner, whose weights the cycle would keep.
 
     def _forget(self, future: Future[Result]) -> None:
         if future.cancelled():

@@ -1,11 +1,13 @@
 """Starting, reloading, stopping and dying."""
 
+import gc
 import os
 import queue
 import signal
 import socket
 import subprocess
 import sys
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -15,7 +17,9 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import ncg_sdk
 from helpers import ROOT, ncg, paint
 from ncg_sdk.bundle import REASONER, read_manifest
+from ncg_sdk.onnx_runtime import onnx_runtime
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service.served_model import ServedModel
 from servers import PATIENCE, GatedServer, Server, point, refusal, sibling_bundle, wait_until
 
 PHOTO = paint((10, 10, 120), 400)
@@ -67,6 +71,19 @@ def test_a_reload_fails_no_request_and_a_bad_bundle_changes_nothing(colour_bundl
         assert refusal(server.stub.Intervene, by_handle)[0] == "NOT_FOUND"
         with ncg_sdk.load(new) as model:
             assert client.intervene(first, {"Warm": 1}) == model.predict(PHOTO, {"Warm": 1})
+
+
+def test_a_swapped_model_is_freed_by_its_last_user_without_a_collection(colour_bundle):
+    gc.disable()
+    try:
+        model = ServedModel.load(colour_bundle, "cpu", "auto", onnx_runtime)
+        model.intervene(model.submit(PHOTO).result(), {"Warm": 1}, effects=True)
+        encoder = weakref.ref(model.runtime.encoder)
+        model.close()
+        del model
+        assert encoder() is None
+    finally:
+        gc.enable()
 
 
 def test_sigterm_finishes_what_was_accepted(colour_bundle, tmp_path):

@@ -141,13 +141,11 @@ class _Server:
             metrics.RELOADS.labels("failed").inc()
             cause = str(error) if isinstance(error, NcgError) else first_line(error)
             log(logging.ERROR, "reload failed", bundle=servicer.model.bundle.manifest.id, cause=cause)
-        else:
-            old = servicer.swap(model)
-            metrics.RELOADS.labels("swapped").inc()
-            _announce("reloaded", model)
-            old.close()  # It first answers what it had accepted.
-            del old
-        gc.collect()  # A model and its batcher refer to each other, so nothing else frees the old weights.
+            return
+        old = servicer.swap(model)
+        metrics.RELOADS.labels("swapped").inc()
+        _announce("reloaded", model)
+        old.close()  # It first answers what it had accepted.
 
     def _drain(self, server: grpc.Server, handlers: Handlers) -> None:
         """Wait for our own calls only: a health watch never ends."""

@@ -59,6 +59,7 @@ def give_scalars_full_rank(path: Path) -> None:
                     node.replace_input_with(index, constant.outputs[0])
     passes.RemoveUnusedNodesPass()(model)
     passes.NameFixPass()(model)
+    passes.LiftConstantsToInitializersPass(size_limit=0)(model)  # The torch runtime knows no other constants.
     ir.save(model, path)
 
 
