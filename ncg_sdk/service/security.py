@@ -38,14 +38,11 @@ class Token:
     def __bool__(self) -> bool:
         return self._expected is not None
 
-    def admits(self, metadata: Metadata) -> bool:
-        if self._expected is None:
-            return True
-        given = str(dict(metadata).get("authorization", ""))
-        return hmac.compare_digest(given.encode(errors="replace"), self._expected)
-
     def check(self, metadata: Metadata) -> None:
-        if not self.admits(metadata):
+        if self._expected is None:
+            return
+        given = str(dict(metadata).get("authorization", ""))
+        if not hmac.compare_digest(given.encode(errors="replace"), self._expected):
             raise AccessError("The token is missing or wrong. Send the server's as `authorization: Bearer TOKEN`.")
 
 

@@ -55,11 +55,9 @@ def give_scalars_full_rank(path: Path) -> None:
             for index, value in enumerate(node.inputs):
                 if value and value.const_value is not None and not value.const_value.shape:
                     widened = ir.tensor(value.const_value.numpy().reshape([1] * len(shape)))
-                    node.prepend(constant := ir.node("Constant", [], {"value": widened}))
-                    node.replace_input_with(index, constant.outputs[0])
+                    model.graph.register_initializer(scalar := ir.val(f"{node.name}/{index}", const_value=widened))
+                    node.replace_input_with(index, scalar)
     passes.RemoveUnusedNodesPass()(model)
-    passes.NameFixPass()(model)
-    passes.LiftConstantsToInitializersPass(size_limit=0)(model)  # The torch runtime knows no other constants.
     ir.save(model, path)
 
 
