@@ -3,20 +3,21 @@
 from typing import Any
 
 import numpy as np
-from onnxscript import ir
+from onnxscript import ir, version_converter
 from onnxscript.rewriter.pattern import ANY_VALUE, RewriteRule
 
-from ncg_training.int8.editing import ONNXRUNTIME, Before, Builder, array, constant, integers, is_constant, rank
+from ncg_training.int8.editing import Before, Builder, array, constant, integers, is_constant, only_x_varies, rank
 
-ATTENTION = "MultiHeadAttention"
+ATTENTION, ATTENTION_OPSET = "Attention", 23
 
-_BIAS_INPUT = 5
+_BIAS_INPUT = 3
 _SWAP_TOKENS_AND_HEADS = [0, 2, 1, 3]
 
 
 def fuse_attention(model: ir.Model) -> None:
     """Attention of any other form, such as one with a mask or rotated positions, is left as it is."""
-    RewriteRule(_packed, _separate, _all_constant, remove_nodes=False).apply_to_model(model)
+    version_converter.convert_version(model, ATTENTION_OPSET)
+    RewriteRule(_packed, _separate, only_x_varies, remove_nodes=False).apply_to_model(model)
     RewriteRule(_spelled_out, _fused, _is_plain, remove_nodes=False).apply_to_model(model)
 
 
@@ -32,10 +33,6 @@ def _packed(op: Builder, x: Any, weight: Any, bias: Any, shape: Any, part: Any) 
     """timm slices queries, keys and values out of one product, where open_clip has three."""
     packed = op.Transpose(op.Reshape(op.Add(op.MatMul(x, weight), bias), shape), perm=[2, 0, 3, 1, 4])
     return op.Squeeze(op.Slice(packed, part, ANY_VALUE, [0]), [0])
-
-
-def _all_constant(_: object, x: ir.Value, **others: ir.Value) -> bool:
-    return all(map(is_constant, others.values()))
 
 
 def _separate(op: Builder, x: Any, weight: Any, bias: Any, shape: Any, part: Any) -> Any:
@@ -62,4 +59,4 @@ def _is_plain(_: object, output: ir.Value, shape: ir.Value, scale: ir.Value, **_
 
 def _fused(op: Builder, query: Any, key: Any, value: Any, shape: Any, scale: Any, **_: Any) -> Any:
     heads, scale = int(array(shape)[2]), array(scale).item() ** 2
-    return op.MultiHeadAttention(query, key, value, num_heads=heads, scale=scale, _domain=ONNXRUNTIME)
+    return op.Attention(query, key, value, q_num_heads=heads, kv_num_heads=heads, scale=scale)

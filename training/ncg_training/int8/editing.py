@@ -53,6 +53,11 @@ def is_constant(value: ir.Value | None) -> bool:
     return value is not None and ir.convenience.get_const_tensor(value) is not None
 
 
+def only_x_varies(_: object, x: ir.Value, **others: ir.Value) -> bool:
+    """A condition for a rewrite rule."""
+    return all(map(is_constant, others.values()))
+
+
 def array(value: ir.Value | None) -> Floats:
     tensor = ir.convenience.get_const_tensor(value) if value else None
     assert tensor is not None

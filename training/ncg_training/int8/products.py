@@ -1,28 +1,43 @@
 """A transformer's linear layers in eight bits. No range is shared between images, so none depends on its batch."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 from onnxscript import ir
 
 from ncg_sdk.arrays import Floats
 from ncg_training.int8.editing import ONNXRUNTIME, Before, Builder, array, bias_of, constant, integers, is_linear
+from ncg_training.int8.gates import floor_of
 
 _TINY = 1e-20
+_MIDDLE, _NEAR_BOTTOM = 128, 20  # The levels that stand for zero. A gate's output is never far below zero.
+
+
+class _Rounded(NamedTuple):
+    """It stands for `(levels - zero) * step`. A `step` for each token makes `levels` a matrix, a token to a row."""
+
+    levels: ir.Value
+    zero: ir.Value
+    step: float | ir.Value
 
 
 def quantise_products(graph: ir.Graph, peaks: Mapping[ir.Value, float]) -> None:
-    """An input gets a fixed range if its peak is known, and otherwise a range for each token as it comes."""
+    """An input gets a fixed range if its peak is known, and otherwise a range for each token as it comes.
+
+    The layer that gives the features is left alone: it takes no time, and nothing evens out its errors.
+    """
+    rounded: dict[ir.Value, _Rounded] = {}
     for node in list(filter(is_linear, graph)):
         x, weight, add = node.inputs[0], array(node.inputs[1]), bias_of(node)
-        assert x is not None
-        bias = array(add.inputs[1]) if add else np.zeros_like(weight[0])
-        steps = weight_steps(weight, rounding_error=0.5)
-        layer = np.rint(weight / steps), steps, bias
         op, output = Before(node), (add or node).outputs[0]
-        result = _with_fixed_range(op, x, peaks[x], *layer) if x in peaks else _with_token_ranges(op, x, *layer)
+        if x is None or output.is_graph_output():
+            continue
+        if x not in rounded:
+            rounded[x] = _to_fixed_range(op, x, peaks[x]) if x in peaks else _to_token_ranges(op, x)
+        result = _layer(op, x, rounded[x], weight, array(add.inputs[1]) if add else np.zeros_like(weight[0]))
         result.name = output.name
-        ir.convenience.replace_all_uses_with(output, result, replace_graph_outputs=True)
+        output.replace_all_uses_with(result)
 
 
 def weight_steps(weight: Floats, rounding_error: float) -> Floats:
@@ -46,22 +61,27 @@ def integer_product(
     return product
 
 
-def _with_fixed_range(op: Builder, x: ir.Value, peak: float, levels: Floats, steps: Floats, bias: Floats) -> ir.Value:
-    step, zero = peak / 127, constant(op, 128, np.uint8)
-    return integer_product(op, op.QuantizeLinear(x, constant(op, step), zero), levels, steps * step, bias, zero)
+def _to_fixed_range(op: Builder, x: ir.Value, peak: float) -> _Rounded:
+    step, zero = peak / 127, constant(op, _MIDDLE, np.uint8)
+    return _Rounded(op.QuantizeLinear(x, constant(op, step), zero), zero, step)
 
 
-def _with_token_ranges(op: Builder, x: ir.Value, levels: Floats, steps: Floats, bias: Floats) -> ir.Value:
-    rows, columns = op.Flatten(x, axis=-1), integers(op, 1)
-    # Zero is always a level, since most of what a GELU gives is nearly that.
-    low = op.Min(op.ReduceMin(rows, columns), constant(op, 0))
-    high = op.Max(op.ReduceMax(rows, columns), constant(op, _TINY))
-    step = op.Div(op.Sub(high, low), constant(op, 255))
-    zero = op.Round(op.Neg(op.Div(low, step)))
-    zero_byte = op.Cast(op.Squeeze(zero, columns), to=ir.DataType.UINT8)
-    sums = integer_product(op, op.QuantizeLinear(rows, op.Squeeze(step, columns), zero_byte, axis=0), levels, steps)
-    # onnxruntime's product takes one zero and one step for all rows, so each row's own are applied afterwards.
-    centred = op.Sub(sums, op.Mul(zero, constant(op, levels.sum(0) * steps)))
-    y = op.Add(op.Mul(centred, step), constant(op, bias))
-    result: ir.Value = op.Reshape(y, op.Concat(op.Shape(x, end=-1), integers(op, len(bias)), axis=0))
+def _to_token_ranges(op: Builder, x: ir.Value) -> _Rounded:
+    """Only the step varies, since onnxruntime's product takes one zero for all rows."""
+    rows, columns, floor = op.Flatten(x, axis=-1), integers(op, 1), floor_of(x)
+    level, low = (_MIDDLE, op.ReduceMin(rows, columns)) if floor is None else (_NEAR_BOTTOM, constant(op, floor))
+    to_reach_top = op.Div(op.ReduceMax(rows, columns), constant(op, 255 - level))
+    step = op.Max(to_reach_top, op.Div(low, constant(op, -level)), constant(op, _TINY))
+    steps, zero = op.Squeeze(step, columns), constant(op, level, np.uint8)
+    return _Rounded(op.QuantizeLinear(rows, steps, op.Expand(zero, op.Shape(steps)), axis=0), zero, step)
+
+
+def _layer(op: Builder, x: ir.Value, rounded: _Rounded, weight: Floats, bias: Floats) -> ir.Value:
+    steps = weight_steps(weight, rounding_error=0.5)
+    levels = np.rint(weight / steps)
+    if not isinstance(rounded.step, ir.Value):
+        return integer_product(op, rounded.levels, levels, steps * rounded.step, bias, rounded.zero)
+    sums = integer_product(op, rounded.levels, levels, steps, zero=rounded.zero)
+    rows = op.Add(op.Mul(sums, rounded.step), constant(op, bias))
+    result: ir.Value = op.Reshape(rows, op.Concat(op.Shape(x, end=-1), integers(op, len(bias)), axis=0))
     return result

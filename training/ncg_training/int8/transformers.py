@@ -7,6 +7,7 @@ import onnxruntime as ort
 
 from ncg_training.int8.attention import fuse_attention
 from ncg_training.int8.editing import ONNXRUNTIME, load, save
+from ncg_training.int8.gates import fold_gate_slopes
 from ncg_training.int8.patches import quantise_patches
 from ncg_training.int8.products import quantise_products
 from ncg_training.int8.smoothing import smooth_norms
@@ -21,6 +22,7 @@ def quantise_transformer(encoder: Path, size: int, output: Path, merge: bool) ->
         model = load(folded)
         model.opset_imports[ONNXRUNTIME] = 1
         fuse_attention(model)
+        fold_gate_slopes(model)
         peaks = smooth_norms(model.graph, folded, varied_images(size))
     shed_tokens(model.graph, merge)
     quantise_products(model.graph, peaks)
