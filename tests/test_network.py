@@ -5,10 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ncg_sdk import Concept, Graph
+from ncg_sdk.beliefs import Taxonomy
 from ncg_sdk.interventions import as_arrays
 from ncg_sdk.runtime import Reasoning
 from ncg_training.export import export_reasoner
 from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
+from ncg_training.network.runs import SumDown, SumUp
 from strategies import agreeing_labels, dags, statements
 
 WIDTH = 6
@@ -37,6 +39,21 @@ def features(rows=1):
 def reason(model, graph, told):
     mask, values = map(torch.tensor, as_arrays(graph, [told]))
     return Reasoning(*(output[0].numpy() for output in model(features(), mask, values)))
+
+
+@given(dags())
+def test_running_totals_sum_exactly_the_labels_under_each_concept(graph):
+    under = torch.zeros(len(graph.concepts), len(graph.labels))
+    under[tuple(graph.membership.T)] = 1
+    assert torch.equal(SumUp(graph)(torch.eye(len(graph.labels))), under)
+    assert torch.equal(SumDown(graph)(torch.eye(len(graph.concepts))), under.T)
+
+
+def test_running_totals_stay_accurate_and_short_on_the_imagenet_graph():
+    graph, generator = Graph.load("imagenet"), torch.Generator().manual_seed(0)
+    sum_up, labels = SumUp(graph), (5 * torch.randn(len(graph.labels), generator=generator)).softmax(0)
+    np.testing.assert_allclose(sum_up(labels), Taxonomy(graph).sum_up(labels.numpy()), atol=1e-6)
+    assert len(sum_up.before) < 1.1 * len(graph.concepts)
 
 
 @given(dags(), kinds, st.data())

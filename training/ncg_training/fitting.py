@@ -10,8 +10,8 @@ from ncg_sdk.progress import SILENT, Progress
 from ncg_training.examples import Examples
 from ncg_training.label_head import LabelHead, log_frequencies
 from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
-from ncg_training.network.links import labels_to_concepts
 from ncg_training.network.propagation import FIXED_LOGIT
+from ncg_training.network.runs import SumUp
 from ncg_training.recipes import Recipe
 from ncg_training.training_loop import steps_of, train_as_paper, train_steps
 
@@ -47,7 +47,7 @@ def base_logits(graph: Graph, examples: Examples) -> Tensor:
 
     Most concepts are rare. From even odds, the first gradients would be so large that Adam's steps stayed small after.
     """
-    counts: Tensor = labels_to_concepts(graph)(examples.counts(len(graph.labels)).cpu())
+    counts: Tensor = SumUp(graph)(examples.counts(len(graph.labels)).cpu())
     return ((counts + 0.5) / (len(examples) + 1)).logit().clamp(max=FIXED_LOGIT)
 
 
@@ -69,7 +69,7 @@ def fit_default(
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, rates, steps, cycle_momentum=False)
     offsets = log_frequencies(examples, len(graph.labels))
     # A concept with no images would learn only that it is never true.
-    has_images = (labels_to_concepts(graph).to(examples.device)(examples.counts(len(graph.labels))) > 0).float()
+    has_images = (SumUp(graph).to(examples.device)(examples.counts(len(graph.labels))) > 0).float()
 
     def loss(logits: Tensor, targets: Tensor, labels: Tensor) -> Tensor:
         of_labels = cross_entropy(model.readout.log_scores(logits).T + offsets, labels)

@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from ncg_sdk.graph import Graph
 from ncg_sdk.progress import SILENT, Progress
 from ncg_training.examples import Examples
-from ncg_training.network.links import labels_to_concepts
+from ncg_training.network.runs import SumUp
 from ncg_training.recipes import Recipe
 
 # A module with the `logits(features, fixed, truth)` of a `Reasoner`.
@@ -74,5 +74,5 @@ def train_steps(
 
 def concept_targets(graph: Graph, device: str) -> Callable[[Tensor], Tensor]:
     """From labels `[N]` to `[concepts, N]`, which is 1 for each label and all its ancestors."""
-    sum_up, every_label = labels_to_concepts(graph).to(device), torch.arange(len(graph.labels), device=device)
+    sum_up, every_label = SumUp(graph).to(device), torch.arange(len(graph.labels), device=device)
     return lambda labels: sum_up((every_label[:, None] == labels).float())

@@ -69,6 +69,11 @@ def _gemm(a: Tensor, b: Tensor, c: Tensor | None = None, *, alpha: float = 1, be
     return alpha * (a @ b) if c is None else torch.addmm(c, a, b, alpha=alpha, beta=beta)
 
 
+def _running_total(x: Tensor, axis: int, **_: Any) -> Tensor:
+    """Only along the last axis does a GPU share one total among its threads."""
+    return x.movedim(axis, -1).cumsum(-1).movedim(-1, axis)
+
+
 def _divide(a: Tensor, b: Tensor) -> Tensor:
     return torch.div(a, b, rounding_mode=None if a.is_floating_point() else "trunc")
 
@@ -121,6 +126,7 @@ OPERATORS = {
     "ConstantOfShape": Operator(torch.zeros, 0),
     "Conv": Operator(_conv),
     "ConvRelu": Operator(_conv_relu),
+    "CumSum": Operator(_running_total, 1),
     "Div": Operator(_divide),
     "Equal": Operator(operator.eq),
     "Erf": Operator(torch.erf),

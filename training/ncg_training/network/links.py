@@ -31,16 +31,6 @@ class Links(nn.Module):
         return values.new_zeros(self.targets, *values.shape[1:]).scatter_add(0, targets, sent)
 
 
-def labels_to_concepts(graph: Graph) -> Links:
-    """Gives each concept the sum over the labels at or below it."""
-    return Links(graph.membership[:, ::-1], len(graph.concepts))
-
-
-def concepts_to_labels(graph: Graph) -> Links:
-    """Gives each label the sum over itself and its ancestors."""
-    return Links(graph.membership, len(graph.labels))
-
-
 def labels_to_broader_labels(graph: Graph) -> Links | None:
     """Gives each label the sum over the labels strictly below it; None where no label has any."""
     position = {node: label for label, node in enumerate(graph.label_nodes.tolist())}

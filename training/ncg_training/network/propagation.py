@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -17,12 +18,15 @@ class Flow(NamedTuple):
 
     fixed: Tensor
     own: Tensor  # The proposal, or the value that a concept was fixed to.
+    weights: Tensor  # `[edges, N, 1]`; zero into a concept that is fixed.
     totals: Tensor  # With the parents' messages, before phi.
     states: Tensor
 
 
 class Propagation(nn.Module):
     """Reasons a level at a time. `scale` is the paper's learnable scaled weight `w`, `[concepts, heads]`."""
+
+    child_in_level: Tensor
 
     def __init__(
         self, graph: Graph, edge_weights: Tensor, heads: int = 1, update: bool = False, noise: float = 0
@@ -34,13 +38,9 @@ class Propagation(nn.Module):
         self.update = _update_function(heads) if update else None
         self.edges = Links(graph.edges, len(graph.concepts))
         self._level_sizes = [level.stop - level.start for level in graph.levels]
-        self._level_edges = [
-            slice(graph.first_edge[level.start], graph.first_edge[level.stop]) for level in graph.levels
-        ]
-        self.into_level = nn.ModuleList(
-            Links(graph.edges[edges] - [0, level.start], size)
-            for level, edges, size in zip(graph.levels, self._level_edges, self._level_sizes, strict=True)
-        )
+        self._edge_counts = [sum(map(len, graph.parents[level])) for level in graph.levels]
+        starts = np.repeat([level.start for level in graph.levels], self._edge_counts)
+        self.register_buffer("child_in_level", torch.tensor(graph.edges[:, 1] - starts), persistent=False)
 
     def forward(self, proposals: Tensor, fixed: Tensor, truth: Tensor) -> Flow:
         """`proposals` is `[concepts, N, heads]`. Where `fixed`, `truth` is 0 or 1; both are `[concepts, N]`."""
@@ -48,24 +48,24 @@ class Propagation(nn.Module):
             proposals = proposals + self.noise * torch.randn_like(proposals)
         fixed = fixed.unsqueeze(-1)
         own = torch.where(fixed, (2 * truth.unsqueeze(-1) - 1) * FIXED_LOGIT, proposals)
-        totals: list[Tensor] = []
-        states = None
+        weights = self.edge_weights.view(-1, 1, 1) * (~fixed).index_select(0, self.edges.target)
+        children = self.child_in_level.view(-1, 1, 1).expand(-1, *own.shape[1:])
         levels = zip(
-            own.split(self._level_sizes),
-            fixed.split(self._level_sizes),
-            self.into_level,
-            self._level_edges,
+            *(each.split(self._level_sizes) for each in (own, fixed)),
+            *(each.split(self._edge_counts) for each in (self.edges.source, children, weights)),
             strict=True,
         )
-        for level_own, level_fixed, from_parents, edges in levels:
+        totals: list[Tensor] = []
+        states = None
+        for level_own, level_fixed, parent, child, weight in levels:
             total = level_own
             if states is not None:
-                total = torch.where(level_fixed, level_own, level_own + from_parents(states, self.edge_weights[edges]))
+                total = level_own.scatter_add(0, child, states.index_select(0, parent) * weight)
             state = total if self.update is None else torch.where(level_fixed, level_own, self.update(total))
             totals.append(total)
             states = state if states is None else torch.cat([states, state])
         assert states is not None
-        return Flow(fixed, own, states if self.update is None else torch.cat(totals), states)
+        return Flow(fixed, own, weights, states if self.update is None else torch.cat(totals), states)
 
     def proposals_for(self, states: Tensor) -> Tensor:
         """`c - A^T c`: what to propose so that the parents' messages restore `states`, where there is no `phi`."""
@@ -78,10 +78,8 @@ class Propagation(nn.Module):
 
     def messages(self, flow: Flow) -> Tensor:
         """What each edge adds to its child's projected total, `[edges, N]`."""
-        parent, child = self.edges.source, self.edges.target
-        gain = self.scale.index_select(0, child) * self.edge_weights.unsqueeze(1)
-        sent = (flow.states.index_select(0, parent) * gain.unsqueeze(1)).sum(-1)
-        return torch.where(flow.fixed[..., 0].index_select(0, child), 0, sent)
+        sent = flow.states.index_select(0, self.edges.source) * flow.weights
+        return (sent * self.scale.index_select(0, self.edges.target).unsqueeze(1)).sum(-1)
 
 
 def _update_function(heads: int) -> nn.Module:

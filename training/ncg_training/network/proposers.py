@@ -5,8 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ncg_sdk.graph import Graph
-from ncg_training.network.links import labels_to_broader_labels, labels_to_concepts
+from ncg_training.network.links import labels_to_broader_labels
 from ncg_training.network.propagation import FIXED_LOGIT, Propagation
+from ncg_training.network.runs import SumUp
 
 _ALMOST_ONE = 1 - 1e-4  # Any nearer, and float32 rounding would show in a logit.
 
@@ -51,7 +52,7 @@ class LabelProposer(nn.Module):
     def __init__(self, graph: Graph, classifier: nn.Module) -> None:
         super().__init__()
         self.classifier = classifier
-        self.sum_up = labels_to_concepts(graph)
+        self.sum_up = SumUp(graph)
         self.sum_narrower = labels_to_broader_labels(graph)
         self._nesting = 0 if self.sum_narrower is None else int(self.sum_narrower.source.bincount().max())
         self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)

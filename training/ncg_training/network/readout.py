@@ -1,39 +1,14 @@
 """From concept logits to label probabilities that never contradict a hard intervention."""
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ncg_sdk.graph import Graph
-from ncg_training.network.links import Links, labels_to_broader_labels
+from ncg_training.network.links import labels_to_broader_labels
+from ncg_training.network.runs import SumDown
 
 _RULED_OUT = -1e30
-_BLOCK = 8
-
-
-class LineageSum(nn.Module):
-    """Gives each label the sum over itself and its ancestors, `[concepts, ...]` to `[labels, ...]`.
-
-    Scattering is onnxruntime's slowest step here, so terms are first added in blocks, and only those are scattered.
-    """
-
-    terms: Tensor
-
-    def __init__(self, graph: Graph) -> None:
-        super().__init__()
-        blocks, owners, padding = [], [], [len(graph.concepts)] * _BLOCK
-        for label, lineage in enumerate(map(graph.lineage, graph.label_nodes.tolist())):
-            for start in range(0, len(lineage), _BLOCK):
-                blocks.append((lineage[start:] + padding)[:_BLOCK])
-                owners.append(label)
-        self.register_buffer("terms", torch.tensor(blocks).T.flatten(), persistent=False)
-        self.to_labels = Links(np.array(list(enumerate(owners))), len(graph.labels))
-
-    def forward(self, values: Tensor) -> Tensor:
-        padded = torch.cat([values, torch.zeros_like(values[:1])])
-        sums: Tensor = self.to_labels(padded.index_select(0, self.terms).unflatten(0, (_BLOCK, -1)).sum(0))
-        return sums
 
 
 class Readout(nn.Module):
@@ -42,7 +17,7 @@ class Readout(nn.Module):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
-        self.sum_down = LineageSum(graph)
+        self.sum_down = SumDown(graph)
         self.sum_narrower = labels_to_broader_labels(graph)
         self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)
         self.register_buffer("temperature", torch.tensor(1.0))

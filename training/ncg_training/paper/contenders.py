@@ -14,7 +14,7 @@ from ncg_training.examples import Examples
 from ncg_training.fitting import fit_paper
 from ncg_training.learning import edge_weights
 from ncg_training.network import Readout
-from ncg_training.network.links import concepts_to_labels
+from ncg_training.network.runs import SumDown
 from ncg_training.paper.baselines import Bottleneck, MultiClass, MultiLabel
 from ncg_training.recipes import Recipe, WeightKind
 from ncg_training.training_loop import train_as_paper
@@ -62,7 +62,7 @@ def fit_contender(
 def fit_masked_probe(graph: Graph, examples: Examples, folds: list[Fold]) -> Scorer:
     """Logistic regression with a tuned penalty, which drops the labels that the interventions rule out."""
     probe = fit_probe(len(graph.labels), examples, folds)
-    sum_down = concepts_to_labels(graph).to(examples.device)
+    sum_down = SumDown(graph).to(examples.device)
 
     def scores(features: Tensor, fixed: Tensor, truth: Tensor) -> Tensor:
         agreement = sum_down(fixed * (2 * truth - 1))
