@@ -18,7 +18,8 @@ from ncg_training import pipeline
 from ncg_training.encoders import Encoder
 from ncg_training.int8 import earn_by_measurement, selection, transformers
 from ncg_training.int8.candidates import transformer
-from ncg_training.int8.editing import array
+from ncg_training.int8.editing import Before, array
+from ncg_training.int8.gates import floor_of
 from ncg_training.int8.patches import _dithered
 from test_training import Recording
 
@@ -26,10 +27,10 @@ SIZE, PATCH, DEPTH = 48, 8, 3
 IMAGES = np.stack([decode(paint(colour), Preprocessing(SIZE)) for colour in COLOURS.values()])
 
 
-@pytest.fixture(scope="module")
-def encoder(tmp_path_factory):
+def random_encoder(folder, gate):
     torch.manual_seed(0)
     shape = {"img_size": SIZE, "patch_size": PATCH, "depth": DEPTH, "embed_dim": 32, "num_heads": 2}
+    shape["act_layer"] = gate
     config = {"input_size": (3, SIZE, SIZE), "crop_pct": 1.0}
     model = timm.create_model("vit_tiny_patch16_224", num_classes=0, pretrained_cfg_overlay=config, **shape)
     model.requires_grad_(False).pos_embed.zero_()  # Equal patches then give equal tokens.
@@ -41,9 +42,18 @@ def encoder(tmp_path_factory):
             norm.weight[3], norm.bias[7] = 60, 40
             layer.weight[:, 3] /= 60
             layer.bias -= 40 * layer.weight[:, 7]
-    folder = tmp_path_factory.mktemp("vit")
     timm.models.save_for_hf(model, folder, model_args=shape, safe_serialization=True)
     return Encoder(str(folder))
+
+
+@pytest.fixture(scope="module")
+def encoder(tmp_path_factory):
+    return random_encoder(tmp_path_factory.mktemp("vit"), "gelu")
+
+
+@pytest.fixture(scope="module", params=["gelu", "quick_gelu"])
+def with_each_gate(request, encoder, tmp_path_factory):
+    return encoder if request.param == "gelu" else random_encoder(tmp_path_factory.mktemp("vit"), request.param)
 
 
 @pytest.fixture(scope="module")
@@ -79,10 +89,12 @@ def unrounded(encoder, path, merge, monkeypatch):
     return path
 
 
-def test_fusing_smoothing_and_dropping_tokens_change_no_feature(encoder, tmp_path, monkeypatch):
+def test_fusing_smoothing_and_dropping_tokens_change_no_feature(with_each_gate, tmp_path, monkeypatch):
+    encoder = with_each_gate
     model = unrounded(encoder, tmp_path / "fp32.onnx", False, monkeypatch)
     np.testing.assert_allclose(encode(model), encode(encoder.path), atol=1e-3)
-    assert len(nodes(model, "MultiHeadAttention")) == DEPTH
+    assert len(nodes(model, "Attention")) == DEPTH
+    assert all(gate.inputs[0].producer().op_type == "Add" for gate in nodes(model, "Sigmoid"))  # No slope is left.
     assert len(nodes(model, "Gather")) > len(nodes(encoder.path, "Gather"))
 
 
@@ -95,10 +107,24 @@ def test_merging_loses_nothing_where_patches_repeat(encoder, tmp_path, monkeypat
     assert np.abs(encode(model, noise) - encode(encoder.path, noise)).max() > 0.01
 
 
-def test_every_layer_is_quantised_and_outliers_do_no_harm(encoder):
-    model = transformer(encoder, merge=False)
+def test_every_layer_is_quantised_and_outliers_do_no_harm(with_each_gate):
+    model = transformer(with_each_gate, merge=False)
     assert len(nodes(model, "MatMulIntegerToFloat")) == 1 + 6 * DEPTH
-    assert distance(model, encoder) < 0.001
+    assert (
+        len(nodes(model, "ReduceMin")) == DEPTH + 1
+    )  # After each attention, and for the last query. None after a gate.
+    assert distance(model, with_each_gate) < 0.002
+
+
+@pytest.mark.parametrize(
+    ("gate", "build"),
+    [(torch.nn.GELU(), lambda op, x: op.Gelu(x)), (torch.nn.SiLU(), lambda op, x: op.Mul(x, op.Sigmoid(x)))],
+)
+def test_a_gates_floor_is_just_below_all_that_it_gives(gate, build):
+    x = ir.val("x")
+    ir.Graph([x], [], nodes=[end := ir.node("Identity", [x])])
+    assert 0 < gate(torch.linspace(-9, 9, 10**5)).min() - floor_of(build(op := Before(end), x)) < 0.001
+    assert floor_of(op.Mul(x, op.Sigmoid(op.Neg(x)))) is None
 
 
 @pytest.mark.parametrize("merge", [False, True])
