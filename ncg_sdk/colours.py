@@ -31,6 +31,13 @@ def on_white_in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
     return Image.composite(colours, Image.new("RGB", image.size, "white"), image.getchannel("A"))
 
 
+@lru_cache(maxsize=16)
+def changes_colours(profile: bytes) -> bool:
+    """Whether it moves an RGB image by more than a level. Most are sRGB under one name or another."""
+    swatch = np.stack(np.meshgrid(*[np.arange(0, 256, 15, dtype=np.uint8)] * 3), -1).reshape(1, -1, 3)
+    return bool(np.abs(np.asarray(_through(profile, Image.fromarray(swatch)), int) - swatch).max() > 1)
+
+
 def _from_deep_grey(image: Image.Image) -> Image.Image:
     """Pillow's own conversion clips at 255, which turns 16-bit grey white."""
     tiff_tags = getattr(image, "tag_v2", {})
@@ -55,9 +62,14 @@ def _likely_white(image: Image.Image) -> int:
 
 
 def _srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    if profile:
-        with suppress(ImageCms.PyCMSError):  # Viewers ignore a broken or mismatched profile too.
-            return ImageCms.applyTransform(image, _to_srgb(profile, image.mode)) or image
+    if profile and (image.mode != "RGB" or changes_colours(profile)):
+        return _through(profile, image)
+    return image.convert("RGB")
+
+
+def _through(profile: bytes, image: Image.Image) -> Image.Image:
+    with suppress(ImageCms.PyCMSError):  # Viewers ignore a broken or mismatched profile too.
+        return ImageCms.applyTransform(image, _to_srgb(profile, image.mode)) or image
     return image.convert("RGB")
 
 

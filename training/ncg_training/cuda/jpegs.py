@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from PIL import Image, JpegImagePlugin
 
+from ncg_sdk.colours import changes_colours
 from ncg_sdk.images import ImageInput, Preprocessing, check_size, read_bytes, skip_detail, turn_needed
-from ncg_training.cuda.profiles import changes_colours
 from ncg_training.cuda.resizing import Shape
 
 _LEAST_SIDE, _MOST_PIXELS = 64, 52_000_000

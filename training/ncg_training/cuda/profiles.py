@@ -23,18 +23,8 @@ def in_srgb(pixels: Tensor, profile: bytes) -> Tensor:
 
 
 @lru_cache(maxsize=64)
-def changes_colours(profile: bytes) -> bool:
-    """Most are sRGB under one name or another."""
-    return bool(np.abs(_table(profile) - _colours().astype(int)).mean() > 0.25)
-
-
-def _colours() -> NDArray[Any]:
-    """`[3, blue, green, red]`, the order in which `grid_sample` reads a point."""
-    return np.stack(np.meshgrid(_LEVELS, _LEVELS, _LEVELS, indexing="ij")[::-1])
-
-
-@lru_cache(maxsize=64)
 def _table(profile: bytes) -> NDArray[Any]:
-    colours = _colours()
+    """`[3, blue, green, red]`, the order in which `grid_sample` reads a point."""
+    colours = np.stack(np.meshgrid(_LEVELS, _LEVELS, _LEVELS, indexing="ij")[::-1])
     swatch = Image.fromarray(colours.reshape(3, 1, -1).transpose(1, 2, 0))
     return np.asarray(on_white_in_srgb(swatch, profile)).transpose(2, 0, 1).reshape(colours.shape)
