@@ -10,6 +10,7 @@ from PIL import Image, ImageCms, ImageOps
 
 from helpers import paint, shared
 from ncg_sdk import ImageError
+from ncg_sdk.colours import changes_colours
 from ncg_sdk.images import FORMATS, Preprocessing, decode
 
 SMALL = Preprocessing(32, crop_fraction=0.875)
@@ -73,6 +74,7 @@ def test_a_colour_profile_is_obeyed_and_a_broken_one_ignored():
     stored = Image.fromarray(np.asarray(SCENE)[..., ::-1])
     assert difference(saved(stored, "PNG", icc_profile=swapped), SCENE) < 1
     assert difference(saved(SCENE, "PNG", icc_profile=b"nonsense"), SCENE) == 0
+    assert [changes_colours(profile) for profile in (swapped, srgb, b"nonsense")] == [True, False, False]
 
 
 def test_crop_keeps_the_centre_and_squash_keeps_all():

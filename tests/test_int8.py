@@ -112,7 +112,7 @@ def test_every_layer_is_quantised_and_outliers_do_no_harm(with_each_gate):
     assert len(nodes(model, "MatMulIntegerToFloat")) == 1 + 6 * DEPTH
     assert (
         len(nodes(model, "ReduceMin")) == DEPTH + 1
-    )  # After each attention, and for the last query. None after a gate.
+    )  # After each attention and for the last query, but no gate.
     assert distance(model, with_each_gate) < 0.002
 
 
