@@ -12,7 +12,10 @@ import signal
 from pathlib import Path
 
 from contest import Contest
+from final import run_final
+from load import Load
 from setups import setups
+from table import Table
 
 from ncg_sdk.sessions import cpu_count
 
@@ -20,8 +23,8 @@ MOST_PHOTOS = 200
 
 # A batch of 8 was within 3% of the best of 1, 2, 4, 8 and 16 on a CPU, for each engine, with ResNet-50 and CLIP B/32.
 DEFAULTS = {
-    "cpu": {"seconds": 10, "concurrency": [16 * cpu_count()], "clients": 1, "workers": 1, "batch": 8},
-    "cuda": {"seconds": 4, "concurrency": [512], "clients": 4, "workers": 12, "batch": 32},
+    "cpu": {"seconds": 6, "rounds": 8, "concurrency": [16 * cpu_count()], "clients": 1, "workers": 1, "batch": 8},
+    "cuda": {"seconds": 4, "rounds": 1, "concurrency": [512], "clients": 4, "workers": 12, "batch": 32},
 }
 
 
@@ -40,6 +43,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--random-weights", action="store_true", help="the torch peers download no weights")
     parser.add_argument("--peer-workers", type=int, default=12, metavar="N", help="a peer's processes on cuda (12)")
     by_device("seconds", "to measure each row for", type=float, metavar="S")
+    by_device("rounds", "if above 1, the best of each kind then take so many turns")
     by_device("concurrency", "images in flight", nargs="+")
     by_device("clients", "processes that send the load")
     by_device("workers", "processes of ncg serve")
@@ -61,9 +65,12 @@ def read_photos(folder: Path) -> list[bytes]:
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are still killed.
     options = parse()
-    contest = Contest(options, read_photos(options.photos))
-    for setup in setups(options):
+    table, load = Table(options.json), Load(read_photos(options.photos), options.clients, options.seconds)
+    contest, entrants = Contest(options, table, load), list(setups(options))
+    for setup in entrants:
         contest.enter(setup)
+    if options.rounds > 1:
+        run_final(entrants, table, load, options.concurrency[0], options.rounds)
 
 
 if __name__ == "__main__":

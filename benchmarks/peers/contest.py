@@ -2,7 +2,6 @@
 
 import re
 from argparse import Namespace
-from dataclasses import replace
 
 from load import PATIENCE, Load, TooSlowError
 from setups import Setup
@@ -13,9 +12,8 @@ FAIR_CHANCE = 6  # Seconds.
 
 
 class Contest:
-    def __init__(self, options: Namespace, photos: list[bytes]) -> None:
-        self._options, self._table = options, Table(options.json)
-        self._load = Load(photos, options.clients, options.seconds)
+    def __init__(self, options: Namespace, table: Table, load: Load) -> None:
+        self._options, self._table, self._load = options, table, load
         self._hopeless_engines: set[str | None] = set()
 
     def enter(self, setup: Setup) -> None:
@@ -38,10 +36,9 @@ class Contest:
                     self._table.add_failure(name, setup.kind, concurrency, str(error))
 
     def _measure(self, setup: Setup, address: str, name: str, concurrency: int) -> None:
-        load = replace(self._load, processes=1) if setup.kind == "ceiling" else self._load
         limit = self._time_worth_waiting(setup, concurrency)
         try:
-            figures = load.measure(setup.rows[name], address, concurrency, limit or PATIENCE)
+            figures = self._load.measure(setup.rows[name], address, concurrency, limit or PATIENCE)
         except TooSlowError:
             if limit:
                 self._hopeless_engines.add(setup.engine)

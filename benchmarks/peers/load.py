@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import uvloop
-from clients import Call, Client
+from clients import Call, Client, InProcess
 
 WARM_UP_SECONDS = 2
 PATIENCE = 30  # Seconds without a reply.
@@ -40,7 +40,7 @@ class Load:
     seconds: float
 
     def measure(self, client: Client, address: str, in_flight: int, warm_within: float = PATIENCE) -> Figures:
-        count = min(self.processes, in_flight)
+        count = 1 if isinstance(client, InProcess) else min(self.processes, in_flight)
         context = multiprocessing.get_context("spawn")  # gRPC does not survive a fork.
         with ProcessPoolExecutor(count, context, _keep, (context.Barrier(count),)) as pool:
             shares = [len(range(first, in_flight, count)) for first in range(count)]

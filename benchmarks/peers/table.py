@@ -14,12 +14,18 @@ class Table:
     def __init__(self, file: Path | None) -> None:
         self._file = file
         self.rows: list[dict[str, Any]] = []
-        _print(COLUMNS)
-        print("|---" * len(COLUMNS) + "|", flush=True)
+        print_header(COLUMNS)
+
+    def finished(self, kind: Kind, concurrency: int | None = None) -> list[dict[str, Any]]:
+        """Fastest first."""
+        rows = [row for row in self.rows if row["kind"] == kind and concurrency in (None, row["concurrency"])]
+        return sorted((row for row in rows if "rate" in row), key=lambda row: -row["rate"])
 
     def best(self, kind: Kind, concurrency: int | None = None) -> float | None:
-        rows = [row for row in self.rows if row["kind"] == kind and concurrency in (None, row["concurrency"])]
-        return max((row["rate"] for row in rows if "rate" in row), default=None)
+        return next((row["rate"] for row in self.finished(kind, concurrency)), None)
+
+    def winner(self, kind: Kind, concurrency: int) -> str | None:
+        return next((row["name"] for row in self.finished(kind, concurrency)), None)
 
     def add(self, name: str, kind: Kind, concurrency: int, figures: Figures) -> None:
         in_flight, rate, p50, p99 = figures
@@ -42,5 +48,14 @@ class Table:
             self._file.write_text(json.dumps(self.rows, indent=2) + "\n")
 
 
+def print_header(columns: list[str]) -> None:
+    print_row(columns)
+    print("|---" * len(columns) + "|", flush=True)
+
+
+def print_row(cells: list[str]) -> None:
+    print("|", " | ".join(cells), "|", flush=True)
+
+
 def _print(cells: list[str]) -> None:
-    print("|", " | ".join(cells + [""] * (len(COLUMNS) - len(cells))), "|", flush=True)
+    print_row(cells + [""] * (len(COLUMNS) - len(cells)))
