@@ -112,23 +112,20 @@ class Servicer:
             raise NcgError("Intervene needs an image, or the handle from an earlier reply. Send one.")
         with self._remembering:
             model, seen = self.model, self._handles.get(request.handle)
-            if seen is None or seen.bundle != model.bundle.manifest.id:
-                raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
-            self._handles[request.handle] = seen  # Use renews it.
+        if seen is None or seen.bundle != model.bundle.manifest.id:
+            raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
         with self._measuring if limits.asks_for_effects(request) else self._reasoning:
             call.check_active()
             return model.reconsider(seen, **_query(request))
 
     def _finish(self, begun: _Begun) -> pb.Prediction:
         prediction = begun.prediction.result()
-        return wire.pack(prediction, begun.handle or self._remember(prediction.memory))
-
-    def _remember(self, seen: Seen) -> str:
-        handle = secrets.token_urlsafe(16)
+        handle, seen = begun.handle or secrets.token_urlsafe(16), prediction.memory
         with self._remembering:
-            self._handles[handle] = seen
+            # Most handles are never used, and the reasoning takes many times the features' memory. Use renews one.
+            self._handles[handle] = seen if begun.handle else seen._replace(plain=None)
             metrics.HANDLES.set(len(self._handles))
-        return handle
+        return wire.pack(prediction, handle)
 
     def _result(self, begun: _Begun) -> pb.Result:
         try:
