@@ -63,7 +63,7 @@ def integer_product(
 
 def _to_fixed_range(op: Builder, x: ir.Value, peak: float) -> _Rounded:
     step, zero = peak / 127, constant(op, _MIDDLE, np.uint8)
-    return _Rounded(op.QuantizeLinear(x, constant(op, step), zero), zero, step)
+    return _Rounded(_levels(op, x, constant(op, step), zero), zero, step)
 
 
 def _to_token_ranges(op: Builder, x: ir.Value) -> _Rounded:
@@ -73,7 +73,13 @@ def _to_token_ranges(op: Builder, x: ir.Value) -> _Rounded:
     to_reach_top = op.Div(op.ReduceMax(rows, columns), constant(op, 255 - level))
     step = op.Max(to_reach_top, op.Div(low, constant(op, -level)), constant(op, _TINY))
     steps, zero = op.Squeeze(step, columns), constant(op, level, np.uint8)
-    return _Rounded(op.QuantizeLinear(rows, steps, op.Expand(zero, op.Shape(steps)), axis=0), zero, step)
+    return _Rounded(_levels(op, rows, steps, op.Expand(zero, op.Shape(steps))), zero, step)
+
+
+def _levels(op: Builder, x: ir.Value, step: ir.Value, zero: ir.Value) -> ir.Value:
+    """onnxruntime 1.23 lacks the standard operator in the opset that attention needs."""
+    levels: ir.Value = op.QuantizeLinear(x, step, zero, axis=0, _domain=ONNXRUNTIME)
+    return levels
 
 
 def _layer(op: Builder, x: ir.Value, rounded: _Rounded, weight: Floats, bias: Floats) -> ir.Value:
