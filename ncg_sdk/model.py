@@ -91,8 +91,7 @@ class Model(Classifier):
             for (image, query), features in zip(requests, encoded, strict=True)
             if not isinstance(features, ImageError)
         ]
-        together = runtime.reasons_in_batches and len(cases) > 1
-        answers = self._answer_together(cases) if together else starmap(self._answer_alone, cases)
+        answers = self._answer_together(cases) if len(cases) > 1 else starmap(self._answer_alone, cases)
         return [features if isinstance(features, ImageError) else next(answers) for features in encoded]
 
     def _reason(self, features: Floats, rows: list[Statements]) -> Reasoning:

@@ -105,7 +105,7 @@ def onnx_runtime(bundle: Bundle, device: Device = "auto", precision: Precision =
     check_precision(precision)
     reasoner = checked_reasoner(bundle)
     if on_gpu := _on_gpu(bundle, device, precision):
-        return Runtime(on_gpu, reasoner, reasons_in_batches=True)
+        return Runtime(on_gpu, reasoner)
     variants = bundle.manifest.encoder.variants if precision == "auto" else ()
     reduced = next(filter(None, (_checked_variant(bundle, variant) for variant in variants)), None)
     return Runtime(reduced or fp32_encoder(bundle.path / ENCODER), reasoner)

@@ -66,16 +66,11 @@ def decode_each(images: Sequence[ImageInput], preprocessing: Preprocessing) -> D
 
 
 class Runtime(NamedTuple):
-    """Every part is thread-safe, and no row's result depends on what another row holds.
-
-    A row's last bits do depend on its place in a batch. So images are reasoned about one by one, except where the
-    encoder is fast enough to need `reasons_in_batches`.
-    """
+    """Every part is thread-safe, and no row's result depends on what another row holds."""
 
     encoder: ImageEncoder
     reasoner: GraphReasoner
     decoder: Decoder = decode_each
-    reasons_in_batches: bool = False
 
 
 def encode_decodable(

@@ -17,7 +17,7 @@ from ncg_sdk.bundle import ENCODER, REASONER
 from ncg_sdk.gpu_encoder import TOLERANCE
 from ncg_sdk.images import Preprocessing
 from ncg_sdk.interventions import as_arrays
-from ncg_sdk.onnx_runtime import HALF_ENCODER, BoundEncoder, fp32_encoder, onnx_runtime
+from ncg_sdk.onnx_runtime import HALF_ENCODER, BoundEncoder, fp32_encoder
 from ncg_sdk.runtime import cosine_distance, decode_each
 from ncg_sdk.sessions import has_nvidia_gpu, open_cpu
 from ncg_training.cuda import decoder
@@ -188,27 +188,6 @@ def test_features_that_overflow_are_redone_in_fp32(colour_model):
     encoder = Overflowing(open_cpu(model), "fp16", exact)
     np.testing.assert_allclose(encoder(pixels), exact(pixels), rtol=1e-4, atol=1e-6)
     assert not encoder.agrees_with_cpu(preprocessing.size)
-
-
-def test_reasoning_in_batches_gives_each_image_its_own_answer(colour_bundle, colour_model):
-    def in_batches(*options):
-        return onnx_runtime(*options)._replace(reasons_in_batches=True)
-
-    requests = list(
-        zip([*PAINTINGS[::2], b"broken", *PAINTINGS[:8]], [None, {"Blue": 1}, {"Warm": 0.3}] * 10, strict=True)
-    )
-    with ncg_sdk.load(colour_bundle, runtime=in_batches) as model:
-        futures = [model.submit(*request) for request in requests]
-        for future, (image, do) in zip(futures, requests, strict=True):
-            if image == b"broken":
-                assert isinstance(future.exception(), ncg_sdk.ImageError)
-                continue
-            pairs = [(future.result(), do), (model.intervene(future.result(), {"Red": 0}), {"Red": 0})]
-            for answer, told in pairs:
-                expected = colour_model.predict(image, told)
-                assert answer.do == expected.do
-                assert answer.labels[0].id == expected.labels[0].id
-                assert answer.labels[0].probability == pytest.approx(expected.labels[0].probability, abs=1e-3)
 
 
 @pytest.mark.skipif(has_nvidia_gpu(), reason="there is a GPU")

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -39,6 +40,15 @@ def test_frames_that_share_one_buffer_each_get_their_own_answer(classifier):
     FRAMES[0].save(pages, "TIFF", save_all=True, append_images=FRAMES[1:])
     for frames in (camera(), ImageSequence.Iterator(Image.open(pages))):
         assert [prediction.labels[0].id for prediction in classifier.predict_many(frames)] == NAMES
+
+
+def test_a_batch_gives_each_image_exactly_its_own_answer(colour_model):
+    requests = list(zip([b"broken", *FRAMES * 4], cycle([None, {"Blue": 1}, {"Warm": 0.3}])))
+    broken, *futures = [colour_model.submit(*request) for request in requests]
+    assert isinstance(broken.exception(), ncg_sdk.ImageError)
+    for future, (image, do) in zip(futures, requests[1:], strict=True):
+        assert future.result() == colour_model.predict(image, do)
+        assert colour_model.intervene(future.result(), {"Red": 0}) == colour_model.predict(image, {"Red": 0})
 
 
 def test_one_image_is_not_taken_for_many(classifier):

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 
 from ncg_sdk import Concept, Graph
 from ncg_sdk.beliefs import Taxonomy
+from ncg_sdk.graph import MAX_LEVELS
 from ncg_sdk.interventions import as_arrays
+from ncg_sdk.onnx_runtime import OnnxReasoner
 from ncg_sdk.runtime import Reasoning
 from ncg_training.export import export_reasoner
 from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
@@ -147,9 +149,7 @@ def test_noise_is_for_training_only():
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_torch_and_onnx_agree_at_every_batch_size(kind, tmp_path):
-    from ncg_sdk.onnx_runtime import OnnxReasoner
-
+def test_onnx_agrees_with_torch_and_with_itself_at_every_batch_size(kind, tmp_path):
     model = random_reasoner(PETS, kind)
     export_reasoner(model, WIDTH, tmp_path / "reasoner.onnx")
     exported, rng = OnnxReasoner(tmp_path / "reasoner.onnx"), np.random.default_rng(0)
@@ -159,5 +159,18 @@ def test_torch_and_onnx_agree_at_every_batch_size(kind, tmp_path):
             values = rng.choice(np.float32([0, 1, 0.3]), mask.shape)
             inputs = 3 * features(rows)  # Large enough to saturate a careless sigmoid.
             expected = model(inputs, torch.tensor(mask), torch.tensor(values))
-            for got, wanted in zip(exported(inputs.numpy(), mask, values), expected, strict=False):
+            together = exported(inputs.numpy(), mask, values)
+            alone = zip(*map(exported, inputs.numpy()[:, None], mask[:, None], values[:, None]), strict=True)
+            for got, wanted, row_by_row in zip(together, expected, alone, strict=True):
                 np.testing.assert_allclose(got, wanted, atol=2e-3, rtol=1e-3)
+                np.testing.assert_array_equal(got, np.concatenate(row_by_row))
+
+
+@pytest.mark.parametrize("levels", [1, MAX_LEVELS])
+def test_the_flattest_and_the_deepest_graph_export(levels, tmp_path):
+    chain = [Concept(f"c{level}", parents=(f"c{level - 1}",) if level else ()) for level in range(levels)]
+    graph = Graph([*chain, Concept("other")], [chain[-1].id, "other"])
+    model = random_reasoner(graph, "labels")
+    export_reasoner(model, WIDTH, tmp_path / "reasoner.onnx")
+    exported = OnnxReasoner(tmp_path / "reasoner.onnx")(features().numpy(), *as_arrays(graph, [{0: 0.8}]))
+    np.testing.assert_allclose(exported.probabilities[0], reason(model, graph, {0: 0.8}).probabilities, atol=1e-4)

@@ -19,7 +19,8 @@ from ncg_sdk.runtime import Reasoning
 from ncg_training.encoders import Encoder
 from ncg_training.int8 import Earned
 from ncg_training.network import Reasoner
-from ncg_training.onnx_files import export_module, give_scalars_full_rank, halve, join
+from ncg_training.onnx_files import export_module, halve, join
+from ncg_training.reasoner_tuning import tune
 
 
 def write_model(folder: Path, graph: Graph, encoder: Encoder, reasoner: Reasoner) -> None:
@@ -44,7 +45,7 @@ def export_reasoner(reasoner: Reasoner, width: int, path: Path) -> None:
     concepts = len(reasoner.propagation.scale)
     widths = {"features": width, "do_mask": concepts, "do_value": concepts}
     export_module(reasoner, {name: torch.zeros(2, size) for name, size in widths.items()}, Reasoning._fields, path)
-    give_scalars_full_rank(path)
+    tune(path)
 
 
 def write_edges(path: Path, graph: Graph, weights: Floats, errors: Floats | None = None) -> None:

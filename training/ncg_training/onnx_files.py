@@ -9,13 +9,10 @@ from typing import Any
 
 import onnx
 import torch
-from onnx_ir.passes import common as passes
 from onnxscript import ir
 from torch import Tensor, nn
 
 OPSET = 20
-
-_BROADCASTING = {"Add", "Sub", "Mul", "Div", "Where", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
 
 def export_module(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], path: Path) -> None:
@@ -45,20 +42,6 @@ def export_module(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequ
     ]:
         part.metadata_props.clear()
     ir.save(program.model, path, external_data=path.with_suffix(".data").name)
-
-
-def give_scalars_full_rank(path: Path) -> None:
-    """onnxruntime combines a bare scalar with a lone column one number at a time, which is ten times slower."""
-    model = ir.load(path)
-    for node in model.graph:
-        if node.op_type in _BROADCASTING and (shape := node.outputs[0].shape):
-            for index, value in enumerate(node.inputs):
-                if value and value.const_value is not None and not value.const_value.shape:
-                    widened = ir.tensor(value.const_value.numpy().reshape([1] * len(shape)))
-                    model.graph.register_initializer(scalar := ir.val(f"{node.name}/{index}", const_value=widened))
-                    node.replace_input_with(index, scalar)
-    passes.RemoveUnusedNodesPass()(model)
-    ir.save(model, path)
 
 
 def join(encoder: Path, reasoner: Path, output: Path) -> None:

@@ -33,7 +33,7 @@ def torch_runtime(bundle: Bundle, device: Device = "auto", precision: Precision 
         raise DeviceError(f"The torch runtime cannot start: {first_line(error)}. Install the `gpu` extra.") from error
 
     encoder = checked_encoder(bundle.path / ENCODER, bundle.manifest.preprocessing.size, precision)
-    runtime = Runtime(encoder, TorchReasoner(bundle), reasons_in_batches=True)
+    runtime = Runtime(encoder, TorchReasoner(bundle))
     if precision == "fp32":
         return runtime
     if not (decoder := GpuDecoder("cuda")).agrees_with_cpu(bundle.manifest.preprocessing):
