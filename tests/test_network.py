@@ -136,8 +136,9 @@ PETS = Graph(
         Concept("poodle", parents=("dog",)),
         Concept("cat", parents=("animal", "furry")),
         Concept("frog", parents=("animal",)),
+        Concept("newt", parents=("animal",)),
     ],
-    ["dog", "poodle", "cat", "frog"],
+    ["dog", "poodle", "cat", "frog", "newt"],  # Five, so that they do not fill a CPU's vectors evenly.
 )
 
 
