@@ -8,8 +8,9 @@ from torch import nn
 
 from ncg_sdk.sessions import open_cpu
 from ncg_training.int8.convolutions import measure_ranges, quantise_convolutions
-from ncg_training.int8.editing import array, is_constant
+from ncg_training.int8.editing import array, is_constant, load, save
 from ncg_training.int8.factors import factorise
+from ncg_training.int8.stem import fold_stem
 from ncg_training.onnx_files import export_module
 
 WIDTH, RANK = 96, 12
@@ -26,7 +27,8 @@ class Network(nn.Sequential):
     """Gives every position of its last map, so that a wrong border shows."""
 
     def forward(self, image):
-        return super().forward((image.permute(0, 3, 1, 2) - torch.full((3, 1, 1), 120.0)) / 60).flatten(1)
+        mean, std = torch.tensor([[120.0, 110, 100], [60, 50, 70]])[..., None, None]
+        return super().forward((image.permute(0, 3, 1, 2).float() - mean) / std).flatten(1)
 
 
 def exported(path, *layers):
@@ -47,8 +49,8 @@ def convolutions(model):
     return [node for node in ir.load(model).graph if node.op_type == "Conv"]
 
 
-def error(model, exact):
-    features, expected = (open_cpu(path).run(None, {"image": IMAGES})[0] for path in (model, exact))
+def error(model, exact, images=IMAGES):
+    features, expected = (open_cpu(path).run(None, {"image": images})[0] for path in (model, exact))
     return np.linalg.norm(features - expected) / np.linalg.norm(expected)
 
 
@@ -89,6 +91,25 @@ def test_kernels_use_more_than_seven_bits_but_cannot_saturate(mixed):
         pairs = taps[: len(taps) // 2 * 2].reshape(-1, 2, len(levels))
         assert 255 * np.abs(pairs.sum(1)).max() < 2**15
         assert np.abs(levels).max() > 64
+
+
+@pytest.mark.parametrize(
+    ("shape", "channels"),
+    [
+        ({"kernel_size": 7, "stride": 2, "padding": 3}, 12),
+        ({"kernel_size": (3, 5), "stride": 2, "padding": (1, 2), "bias": False}, 12),
+        ({"kernel_size": (4, 2), "stride": 2, "padding": (1, 0)}, 12),
+        ({"kernel_size": 3, "stride": 2}, 3),
+        ({"kernel_size": 3, "stride": 2, "padding": 2, "dilation": 2}, 3),
+    ],
+)
+def test_a_stem_that_halves_the_image_is_folded_without_loss(shape, channels, tmp_path):
+    images, exact, folded = IMAGES[:, :12, :10].copy(), tmp_path / "exact.onnx", tmp_path / "folded.onnx"
+    export_module(Network(nn.Conv2d(3, 8, **shape)), {"image": torch.tensor(images[:2])}, ["features"], exact)
+    fold_stem(model := load(exact))
+    save(model, folded)
+    assert [array(node.inputs[1]).shape[1] for node in convolutions(folded)] == [channels]
+    assert error(folded, exact, images) < 1e-5
 
 
 def test_a_constant_input_is_no_obstacle_to_splitting(tmp_path):

@@ -13,6 +13,7 @@ from onnxscript import ir
 from ncg_sdk.arrays import Pixels
 from ncg_training.int8.editing import array, assign, is_constant, is_convolution, load, observe, save
 from ncg_training.int8.kernels import round_kernels
+from ncg_training.int8.stem import fold_stem
 from ncg_training.onnx_files import quiet
 
 Range = tuple[float, float]
@@ -46,13 +47,17 @@ def quantise_convolutions(
 ) -> None:
     """`form` is `encoder` itself, or its factorised form. `images` give the ranges of what only that has."""
     model = load(form)
-    steps = round_kernels(model.graph, form, images)
+    fold_stem(model)
     _widen_colour_constants(model.graph, images[0].shape[1])
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch, quiet():
+        save(model, folded := Path(scratch, "folded.onnx"))
+        steps = round_kernels(model.graph, folded, images)
         save(model, rounded := Path(scratch, "rounded.onnx"))
+        tensors = {value.name for node in model.graph for value in node.outputs}
         overrides: dict[str | None, list[dict[str, Any]]] = {
             name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
             for name, (low, high) in _after_relu(encoder, ranges).items()
+            if name in tensors
         }
         for kernel, by_output in steps.items():
             overrides[kernel.name] = [

@@ -49,6 +49,11 @@ def integers(op: Builder, *values: int) -> ir.Value:
     return constant(op, values, np.int64)
 
 
+def normalised(op: Builder, image: Any, mean: Any, std: Any) -> Any:
+    """How every exported encoder begins."""
+    return op.Div(op.Sub(op.Cast(op.Transpose(image, perm=[0, 3, 1, 2]), to=ir.DataType.FLOAT), mean), std)
+
+
 def is_constant(value: ir.Value | None) -> bool:
     return value is not None and ir.convenience.get_const_tensor(value) is not None
 

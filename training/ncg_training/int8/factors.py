@@ -16,7 +16,8 @@ from ncg_sdk.arrays import Floats, Pixels
 from ncg_training.int8.editing import Before, array, constant, input_names, is_convolution, load, observe, save
 
 _VARIANCE_LOST = 0.0045  # Of each convolution's output.
-_MOST_COST = 0.8  # A second pass over memory eats any smaller saving.
+_MOST_COST = 0.85  # A smaller saving is not worth its error.
+_OUTPUT_COST = 64  # Rounding and writing an output takes about as long as so many products.
 _CHANNEL_BLOCK = 16  # What onnxruntime's integer kernels compute at once.
 _DOUBT = 0.3  # Variance added to every input, for what a few images do not show.
 _ROW_CORRELATION = 0.75  # Between the inputs of one row and of the next.
@@ -87,8 +88,9 @@ def _factors(kernel: Floats, covariance: Floats) -> tuple[Floats, Floats]:
 
 
 def _cost(node: ir.Node, along: Floats, down: Floats) -> float:
-    """Products, as a share of the original's."""
-    return (along.size * _late_stride(node) + down.size) / array(node.inputs[1]).size
+    """Time, as a share of the original's."""
+    first, second, whole = (kernel.size + _OUTPUT_COST * len(kernel) for kernel in (along, down, array(node.inputs[1])))
+    return (first * _late_stride(node) + second) / whole
 
 
 def _late_stride(node: ir.Node) -> int:

@@ -7,7 +7,7 @@ from onnxscript import ir
 from onnxscript.rewriter.pattern import ANY_VALUE, RewriteRule
 
 from ncg_sdk.arrays import Floats
-from ncg_training.int8.editing import Builder, array, integers
+from ncg_training.int8.editing import Builder, array, integers, normalised
 from ncg_training.int8.products import integer_product, weight_steps
 
 
@@ -16,8 +16,7 @@ def quantise_patches(model: ir.Model) -> None:
 
 
 def _convolution(op: Builder, image: Any, mean: Any, std: Any) -> Any:
-    normalised = op.Div(op.Sub(op.Cast(op.Transpose(image, perm=[0, 3, 1, 2])), mean), std)
-    grid = op.Conv(normalised, _allow_other_inputs=True, _outputs=["grid"])
+    grid = op.Conv(normalised(op, image, mean, std), _allow_other_inputs=True, _outputs=["grid"])
     return op.Transpose(op.Reshape(grid, ANY_VALUE), perm=[0, 2, 1])
 
 
