@@ -6,7 +6,9 @@ BUNDLE is what `ncg train` makes with no arguments. The large inputs are made fr
 """
 
 import argparse
+import compileall
 import sys
+import sysconfig
 import tempfile
 from pathlib import Path
 
@@ -14,6 +16,8 @@ sys.path.insert(0, str(Path(__file__).parents[2] / "tests"))
 from answers import time_answers
 from inputs import random_bundle, twelve_megapixels
 from jobs import time_jobs
+
+SOURCES = ("ncg_sdk", "training", "cli")
 
 
 def print_table(columns: dict[str, dict[str, str]]) -> None:
@@ -28,6 +32,9 @@ def main() -> None:
     parser.add_argument("photos", type=Path, help="a folder that holds only JPEGs")
     parser.add_argument("--only", choices=["answers", "jobs"])
     args = parser.parse_args()
+    # As pip does by default, and `make` does not. Without it, every import would be timed with its compilation.
+    for folder in (sysconfig.get_path("purelib"), *(Path(__file__).parents[2] / name for name in SOURCES)):
+        compileall.compile_dir(folder, quiet=2, workers=0)
     photos = sorted(args.photos.iterdir())
     with tempfile.TemporaryDirectory() as folder:
         scratch, photo = Path(folder), photos[len(photos) // 3]
