@@ -125,7 +125,7 @@ class Answer:
                 graph.concepts[parent].id,
                 graph.concepts[parent].name,
                 self.bundle.edges[edge].weight,
-                float(run.messages[edge]),
+                float(run.messages[edge]) + 0.0,  # A cut edge may carry a negative zero.
             )
             for edge, parent in enumerate(graph.parents[node], graph.first_edge[node])
         )

@@ -18,7 +18,7 @@ from ncg_training import pipeline
 from ncg_training.encoders import Encoder
 from ncg_training.int8 import earn_by_measurement, selection, transformers
 from ncg_training.int8.candidates import transformer
-from ncg_training.int8.editing import Before, array
+from ncg_training.int8.editing import ONNXRUNTIME, Before, array
 from ncg_training.int8.gates import floor_of
 from ncg_training.int8.patches import _dithered
 from test_training import Recording
@@ -94,6 +94,7 @@ def test_fusing_smoothing_and_dropping_tokens_change_no_feature(with_each_gate, 
     model = unrounded(encoder, tmp_path / "fp32.onnx", False, monkeypatch)
     np.testing.assert_allclose(encode(model), encode(encoder.path), atol=1e-3)
     assert len(nodes(model, "Attention")) == DEPTH
+    assert ONNXRUNTIME in ir.load(model).opset_imports
     assert all(gate.inputs[0].producer().op_type == "Add" for gate in nodes(model, "Sigmoid"))  # No slope is left.
     assert len(nodes(model, "Gather")) > len(nodes(encoder.path, "Gather"))
 

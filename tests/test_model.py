@@ -51,6 +51,11 @@ def test_a_batch_gives_each_image_exactly_its_own_answer(colour_model):
         assert colour_model.intervene(future.result(), {"Red": 0}) == colour_model.predict(image, {"Red": 0})
 
 
+def test_a_cut_edge_carries_a_plain_zero(colour_model):
+    trace = colour_model.predict(FRAMES[0], {"Cool": 0, "Blue": 0}, trace="all").trace
+    assert [str(message.value) for step in trace if step.id == "Blue" for message in step.after.messages] == ["0.0"]
+
+
 def test_one_image_is_not_taken_for_many(classifier):
     with pytest.raises(ncg_sdk.ImageError, match="got one"):
         classifier.predict_many("photo.jpg")

@@ -76,6 +76,17 @@ def test_a_bare_request_gets_the_defaults(colour_server, colour_model):
     assert wire.unpack(reply, None, None) == colour_model.predict(PHOTO)
 
 
+def test_a_handle_holds_the_plain_reasoning_only_from_its_first_use(colour_server):
+    def runs_for(call, request):
+        before = colour_server.metric("ncg_stage_seconds_count", stage="reason")
+        call(request)
+        return colour_server.metric("ncg_stage_seconds_count", stage="reason") - before
+
+    told = {"handle": colour_server.stub.Predict(pb.PredictRequest(image=PHOTO)).handle, "do": {"Cool": 1}}
+    assert runs_for(colour_server.stub.InterveneBatch, pb.InterveneBatchRequest(requests=[told] * 3)) == 1 + 3
+    assert runs_for(colour_server.stub.Intervene, pb.InterveneRequest(**told)) == 1
+
+
 def test_intervene_takes_an_image_or_a_handle(colour_server, colour_model):
     by_image = colour_server.stub.Intervene(pb.InterveneRequest(image=PHOTO, do={"Cool": 1}))
     assert colour_server.stub.Intervene(pb.InterveneRequest(handle=by_image.handle, do={"Cool": 1})) == by_image

@@ -116,16 +116,21 @@ class Servicer:
             raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
         with self._measuring if limits.asks_for_effects(request) else self._reasoning:
             call.check_active()
-            return model.reconsider(seen, **_query(request))
+            prediction = model.reconsider(seen, **_query(request))
+        self._remember(request.handle, prediction.memory)  # Which renews it.
+        return prediction
 
     def _finish(self, begun: _Begun) -> pb.Prediction:
         prediction = begun.prediction.result()
-        handle, seen = begun.handle or secrets.token_urlsafe(16), prediction.memory
-        with self._remembering:
-            # Most handles are never used, and the reasoning takes many times the features' memory. Use renews one.
-            self._handles[handle] = seen if begun.handle else seen._replace(plain=None)
-            metrics.HANDLES.set(len(self._handles))
+        if not (handle := begun.handle):
+            # Most handles are never used, and the reasoning takes many times the features' memory.
+            self._remember(handle := secrets.token_urlsafe(16), prediction.memory._replace(plain=None))
         return wire.pack(prediction, handle)
+
+    def _remember(self, handle: str, seen: Seen) -> None:
+        with self._remembering:
+            self._handles[handle] = seen
+            metrics.HANDLES.set(len(self._handles))
 
     def _result(self, begun: _Begun) -> pb.Result:
         try:

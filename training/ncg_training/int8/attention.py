@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from onnxscript import ir, version_converter
+from onnxscript import ir
 from onnxscript.rewriter.pattern import ANY_VALUE, RewriteRule
 
 from ncg_training.int8.editing import Before, Builder, array, constant, integers, is_constant, only_x_varies, rank
@@ -16,7 +16,6 @@ _SWAP_TOKENS_AND_HEADS = [0, 2, 1, 3]
 
 def fuse_attention(model: ir.Model) -> None:
     """Attention of any other form, such as one with a mask or rotated positions, is left as it is."""
-    version_converter.convert_version(model, ATTENTION_OPSET)
     RewriteRule(_packed, _separate, only_x_varies, remove_nodes=False).apply_to_model(model)
     RewriteRule(_spelled_out, _fused, _is_plain, remove_nodes=False).apply_to_model(model)
 

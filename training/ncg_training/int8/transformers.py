@@ -4,8 +4,9 @@ import tempfile
 from pathlib import Path
 
 import onnxruntime as ort
+from onnxscript import version_converter
 
-from ncg_training.int8.attention import fuse_attention
+from ncg_training.int8.attention import ATTENTION_OPSET, fuse_attention
 from ncg_training.int8.editing import ONNXRUNTIME, load, save
 from ncg_training.int8.gates import fold_gate_slopes
 from ncg_training.int8.patches import quantise_patches
@@ -20,6 +21,7 @@ def quantise_transformer(encoder: Path, size: int, output: Path, merge: bool) ->
     with tempfile.TemporaryDirectory(dir=output.parent) as scratch:
         folded = _fold_constants(encoder, Path(scratch, "folded.onnx"))
         model = load(folded)
+        version_converter.convert_version(model, ATTENTION_OPSET)
         model.opset_imports[ONNXRUNTIME] = 1
         fuse_attention(model)
         fold_gate_slopes(model)
