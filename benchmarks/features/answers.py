@@ -8,6 +8,7 @@ import urllib.request
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from timing import command, seconds, shown
 
@@ -35,7 +36,7 @@ def time_answers(bundle: Path, photo: Path, scratch: Path) -> dict[str, str]:
         times = _commands(bundle, photo, do, scratch) | _calls("Python", model, photo, do)
         traced = model.intervene(first, do, trace="all")
         times["Python, draw"] = shown(lambda: drawing.save(model.graph, traced, scratch / "why.svg", True), 5)
-        times["Reasoning, trace and question add"] = _added_by_reasoning(model, first, photo)
+        times |= _added_by_reasoning(model, first, photo)
         with Server(bundle) as server, ncg_sdk.connect(server.address) as client:
             times |= _calls("gRPC", client, photo, do)
             times["Server's memory"] = f"{psutil.Process(server.process.pid).memory_info().rss >> 20} MiB"
@@ -64,14 +65,24 @@ def _calls(interface: str, model: ncg_sdk.Classifier, photo: Path, do: dict[str,
     }
 
 
-def _added_by_reasoning(model: ncg_sdk.Model, first: ncg_sdk.Prediction, photo: Path) -> str:
-    """Each step is timed straight after the other, as in a prediction, with what that leaves in the CPU's cache."""
+def _added_by_reasoning(model: ncg_sdk.Model, first: ncg_sdk.Prediction, photo: Path) -> dict[str, str]:
+    """Each step is timed straight after the encoder, as in a prediction, with what that leaves in the CPU's cache."""
     preprocessing, unreasoned = model.bundle.manifest.preprocessing, first.memory._replace(plain=None, familiarity=None)
-    shares = []
-    for _ in range(15):
-        encoding = seconds(lambda: encode_decodable(model.runtime.encoder, [photo], preprocessing))
-        shares.append(seconds(lambda: model.reconsider(unreasoned, None)) / encoding)
-    return f"{sorted(shares)[len(shares) // 2]:.1%}"
+    head = np.random.default_rng(0).random((len(model.graph.labels), len(unreasoned.features)), np.float32)
+
+    def encode() -> None:
+        encode_decodable(model.runtime.encoder, [photo], preprocessing)
+
+    def probe() -> None:
+        """The least that any classifier does. Not matmul, whose threads would spin on into the next step."""
+        np.vecdot(head, unreasoned.features).argpartition(-5)
+
+    steps = encode, lambda: model.reconsider(unreasoned, None), encode, probe
+    _, answering, encoding, probing = np.median([list(map(seconds, steps)) for _ in range(31)], axis=0)
+    return {
+        "Reasoning, trace and question add to a linear probe": f"{(answering - probing) / (encoding + probing):.1%}",
+        "They and the head add to decoding and encoding": f"{answering / encoding:.1%}",
+    }
 
 
 def _page(model: ncg_sdk.Model, photo: Path, fact: int) -> dict[str, str]:
