@@ -72,8 +72,8 @@ def as_arrays(graph: Graph, rows: list[Statements]) -> tuple[Floats, Floats]:
     """The reasoner's `do_mask` and `do_value`, each `[rows, concepts]`."""
     mask, values = np.zeros((2, len(rows), len(graph.concepts)), dtype=np.float32)
     for row, statements in enumerate(rows):
-        mask[row, list(statements)] = 1
-        values[row, list(statements)] = list(statements.values())
+        for node, value in statements.items():
+            mask[row, node], values[row, node] = 1, value
     return mask, values
 
 

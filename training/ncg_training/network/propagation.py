@@ -74,7 +74,7 @@ class Propagation(nn.Module):
 
     def project(self, vectors: Tensor, flow: Flow) -> Tensor:
         """`c[j] . w[j]`, `[concepts, N]`. A fixed concept keeps its value whatever its weight has become."""
-        return torch.where(flow.fixed[..., 0], flow.own[..., 0], (vectors * self.scale.unsqueeze(1)).sum(-1))
+        return torch.where(flow.fixed.squeeze(-1), flow.own[..., 0], (vectors * self.scale.unsqueeze(1)).sum(-1))
 
     def messages(self, flow: Flow) -> Tensor:
         """What each edge adds to its child's projected total, `[edges, N]`."""

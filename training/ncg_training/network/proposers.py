@@ -62,7 +62,7 @@ class LabelProposer(nn.Module):
         mass = self.sum_up(log_p.exp()).clamp(1 - _ALMOST_ONE, _ALMOST_ONE)
         # Were a prior's state below the fixed value, calling it false would raise its children.
         bound = FIXED_LOGIT * propagation.scale.clamp(max=1.0)
-        priors = torch.maximum(torch.minimum(mass.log() - (1 - mass).log(), bound), -bound)
+        priors = torch.maximum(torch.minimum((mass / (1 - mass)).log(), bound), -bound)
         logits = priors.index_copy(0, self.label_nodes, self._label_logits(log_p))
         return propagation.proposals_for((logits / propagation.scale).unsqueeze(-1))
 

@@ -32,7 +32,7 @@ class Readout(nn.Module):
         """Label probabilities `[N, labels]`, all zero where no label is left. The inputs are `[concepts, N]`."""
         true, false = stated & (values >= 1), stated & (values <= 0)
         unsure = torch.where(stated & ~true & ~false, values, 0.5)
-        terms = torch.stack([true.float() - false.float(), unsure.log() - (1 - unsure).log()], dim=1)
+        terms = torch.stack([true.float() - false.float(), (unsure / (1 - unsure)).log()], dim=1)
         agreement, log_odds = self.sum_down(terms).unbind(1)
         # A label is allowed if it lies under every true concept and under no false one.
         allowed: Tensor = agreement > true.float().sum(0) - 0.5
