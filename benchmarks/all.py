@@ -1,4 +1,4 @@
-"""Every speed benchmark, one after another: about 45 minutes on two cores, or 6 with --device cuda.
+"""Every speed benchmark, one after another: about 50 minutes on two cores, or 6 with --device cuda.
 
     python benchmarks/all.py PHOTOS BUNDLE... [--device cuda]
 
