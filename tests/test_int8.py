@@ -112,7 +112,7 @@ def test_every_layer_is_quantised_and_outliers_do_no_harm(with_each_gate):
     model = transformer(with_each_gate, merge=False)
     assert len(nodes(model, "MatMulIntegerToFloat")) == 1 + 6 * DEPTH
     assert len(nodes(model, "ReduceMin")) == DEPTH + 1  # After each attention and for the last query, but no gate.
-    assert distance(model, with_each_gate) < 0.002
+    assert distance(model, with_each_gate) < 0.0011
 
 
 @pytest.mark.parametrize(
