@@ -12,7 +12,12 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 
+from ncg_sdk.graph import MAX_LEVELS
+
 OPSET = 20
+
+# onnxruntime does not look for shapes in the weight file. The longest has an int64 for each level of a graph.
+_LEAST_EXTERNAL_BYTES = 8 * MAX_LEVELS + 1
 
 
 def export_module(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequence[str], path: Path) -> None:
@@ -41,7 +46,8 @@ def export_module(module: nn.Module, inputs: Mapping[str, Tensor], outputs: Sequ
         *(o for n in graph for o in n.outputs),
     ]:
         part.metadata_props.clear()
-    ir.save(program.model, path, external_data=path.with_suffix(".data").name)
+    weights = path.with_suffix(".data").name
+    ir.save(program.model, path, external_data=weights, size_threshold_bytes=_LEAST_EXTERNAL_BYTES)
 
 
 def join(encoder: Path, reasoner: Path, output: Path) -> None:

@@ -12,18 +12,10 @@ _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Where", "Equal", "Greater", "Great
 
 def tune(path: Path) -> None:
     model = ir.load(path)
-    _hold_split_sizes(model.graph)
     _give_scalars_full_rank(model.graph)
     _steady_logarithms(model)
     passes.RemoveUnusedNodesPass()(model)
     ir.save(model, path)
-
-
-def _hold_split_sizes(graph: ir.Graph) -> None:
-    """A deep graph's would be in the weight file, where onnxruntime does not look for shapes."""
-    for sizes in {value for node in graph if node.op_type == "Split" for value in node.inputs[1:]}:
-        if sizes and sizes.const_value is not None:
-            sizes.const_value = ir.tensor(sizes.const_value.numpy().copy(), name=sizes.name)
 
 
 def _give_scalars_full_rank(graph: ir.Graph) -> None:

@@ -38,7 +38,7 @@ class Propagation(nn.Module):
         self.update = _update_function(heads) if update else None
         self.edges = Links(graph.edges, len(graph.concepts))
         self._level_sizes = [level.stop - level.start for level in graph.levels]
-        self._edge_counts = [sum(map(len, graph.parents[level])) for level in graph.levels]
+        self._edge_counts = [graph.first_edge[level.stop] - graph.first_edge[level.start] for level in graph.levels]
         starts = np.repeat([level.start for level in graph.levels], self._edge_counts)
         self.register_buffer("child_in_level", torch.tensor(graph.edges[:, 1] - starts), persistent=False)
 
