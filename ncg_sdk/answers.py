@@ -83,7 +83,7 @@ class Answer:
         graph = self.bundle.graph
         if self.options.trace != "default":
             return _Steps(self._step, len(graph.concepts)) if self.options.trace == "all" else ()
-        was, now = (int(graph.label_nodes[run.probabilities.argmax()]) for run in (self.before, self.after))
+        was, now = (graph.label_nodes.item(run.probabilities.argmax()) for run in (self.before, self.after))
         return tuple(map(self._step, sorted({*graph.lineage(now), *self.statements, was})))
 
     def warnings(self) -> tuple[str, ...]:
@@ -125,14 +125,14 @@ class Answer:
                 graph.concepts[parent].id,
                 graph.concepts[parent].name,
                 self.bundle.edges[edge].weight,
-                float(run.messages[edge]) + 0.0,  # A cut edge may carry a negative zero.
+                run.messages.item(edge) + 0.0,  # A cut edge may carry a negative zero.
             )
             for edge, parent in enumerate(graph.parents[node], graph.first_edge[node])
         )
         return State(
-            evidence=float(run.evidence[node]),
+            evidence=run.evidence.item(node),
             messages=messages,
-            value=float(run.values[node]),
-            score=score_of(float(run.logits[node])),
-            probability=float(beliefs.concepts[node]),
+            value=run.values.item(node),
+            score=score_of(run.logits.item(node)),
+            probability=beliefs.concepts.item(node),
         )

@@ -11,6 +11,8 @@ from ncg_sdk.prediction import Label
 
 Doubles = NDArray[np.float64]
 
+_FEW = 50
+
 
 class Taxonomy:
     """What questions and backing off need of a graph, worked out once.
@@ -45,13 +47,24 @@ class Beliefs:
 
     def concept(self, node: int) -> Label:
         concept = self.graph.concepts[node]
-        return Label(concept.id, concept.name, float(self.concepts[node]))
+        return Label(concept.id, concept.name, self.concepts.item(node))
 
     def likeliest(self, among: Indices, most: int) -> tuple[Label, ...]:
         """The best of some labels, given by their positions."""
-        if most < len(among):  # Sorting a thousand labels would take a tenth of the whole answer's time.
-            probabilities = self.labels[among]
-            among = among[probabilities >= np.partition(probabilities, -most)[-most]]
-        best = among[np.argsort(-self.labels[among], kind="stable")[:most]]
-        concepts = [self.graph.concepts[node] for node in self.graph.label_nodes[best]]
-        return tuple(Label(c.id, c.name, p) for c, p in zip(concepts, self.labels[best].tolist(), strict=True))
+        best = map(among.item, _highest(self.labels[among], most))
+        return tuple(map(self._label, best))
+
+    def _label(self, label: int) -> Label:
+        concept = self.graph.concepts[self.graph.label_nodes.item(label)]
+        return Label(concept.id, concept.name, self.labels.item(label))
+
+
+def _highest(scratch: Floats, most: int) -> list[int]:
+    """Positions, best first, and of equals the earlier. A few are picked faster than any sort finds them."""
+    if most > _FEW:
+        return list(np.argsort(-scratch, kind="stable")[:most])
+    best = []
+    for _ in range(min(most, len(scratch))):
+        best.append(position := int(scratch.argmax()))
+        scratch[position] = -np.inf
+    return best

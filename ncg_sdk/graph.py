@@ -14,7 +14,7 @@ from typing import Annotated, Self
 import msgspec
 import numpy as np
 
-from ncg_sdk.arrays import Indices
+from ncg_sdk.arrays import Flags, Indices
 from ncg_sdk.bundle_files import read_small, reading
 from ncg_sdk.errors import GraphError
 from ncg_sdk.names import NameIndex, listing
@@ -135,9 +135,16 @@ class Graph:
         return np.setdiff1d(np.arange(len(self.concepts)), self.label_nodes)
 
     @cached_property
-    def inner(self) -> Indices:
-        """The concepts that have children: the priors, and any label that lies above another."""
-        return np.unique(self.edges[:, 0])
+    def has_children(self) -> Flags:
+        """True for the priors, and for any label that lies above another."""
+        return self.flags(self.edges[:, 0])
+
+    def flags(self, concepts: Iterable[int]) -> Flags:
+        """`[concepts]`, true for these. It is read-only, so that threads can share it."""
+        flags = np.zeros(len(self.concepts), dtype=bool)
+        flags[list(concepts)] = True
+        flags.setflags(write=False)
+        return flags
 
     def spelling(self, concept: int) -> str:
         """The concept's name where that names no other, or else its id."""

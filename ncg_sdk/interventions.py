@@ -87,7 +87,8 @@ def _checked(name: str, value: object) -> float:
 
 def _conflict(graph: Graph, statements: Statements) -> list[int]:
     """Hard statements that together leave no label, none of them needlessly; or nothing."""
-    certain = hard(statements)
+    if not (certain := hard(statements)):
+        return []
     objections = np.zeros(len(graph.labels), dtype=np.int64)
     for concept, value in certain.items():
         objections[excluded_labels(graph, concept, value)] += 1

@@ -1,5 +1,6 @@
 """What a caller may ask of a prediction. Python, the CLI and gRPC all check it here."""
 
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
@@ -50,7 +51,12 @@ class Options(msgspec.Struct, frozen=True, kw_only=True):
         """The options, checked as far as they can be without a graph. One given as None takes its default."""
         if unknown := sorted(given.keys() - _TYPES.keys()):
             raise NcgError(f"There is no option {listing(unknown)}. Use {listing(list(_TYPES))}.")
-        return cls(**{name: _checked(name, value) for name, value in given.items() if value is not None})
+        try:
+            return msgspec.convert({name: _plain(value) for name, value in given.items() if value is not None}, cls)
+        except msgspec.ValidationError as error:
+            name = re.findall(r"\$\.(\w+)", str(error))[-1]
+            rule = _TYPES[name].__metadata__[-1].description
+            raise NcgError(f"{name} must be {rule}, but it is {given[name]!r:.100}.") from None
 
     def as_keywords(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self)
@@ -71,8 +77,7 @@ class Query(NamedTuple):
 
     @classmethod
     def of(cls, graph: Graph, do: Do | None, options: Options) -> Self:
-        askable = np.zeros(len(graph.concepts), dtype=bool)
-        askable[graph.inner if options.askable is None else [graph.find(name) for name in options.askable]] = True
+        askable = graph.has_children if options.askable is None else graph.flags(map(graph.find, options.askable))
         label = None if options.effects_on is None else _label_node(graph, options.effects_on)
         return cls(resolve(graph, do), options, askable, [graph.find(name) for name in options.concepts], label)
 
@@ -84,12 +89,10 @@ def _label_node(graph: Graph, name: str) -> int:
     return node
 
 
-def _checked(name: str, value: Any) -> Any:
-    plain = value.item() if isinstance(value, np.generic) else value
-    if isinstance(plain, Iterable) and not isinstance(plain, str | bytes):
-        plain = [str(item) if isinstance(item, str) else item for item in plain]
-    try:
-        return msgspec.convert(plain, _TYPES[name])
-    except msgspec.ValidationError:
-        rule = _TYPES[name].__metadata__[-1].description
-        raise NcgError(f"{name} must be {rule}, but it is {value!r:.100}.") from None
+def _plain(value: Any) -> Any:
+    """numpy's numbers and strings as Python's, and any collection as a list."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes):
+        return [str(item) if isinstance(item, str) else item for item in value]
+    return value

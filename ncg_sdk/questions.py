@@ -1,9 +1,11 @@
 """Choosing what to ask: the concepts whose answers are expected to tell most about the label."""
 
+import math
+
 import numpy as np
 
 from ncg_sdk.arrays import Flags
-from ncg_sdk.beliefs import Beliefs, Doubles
+from ncg_sdk.beliefs import Beliefs
 from ncg_sdk.interventions import Statements
 from ncg_sdk.prediction import Question
 
@@ -26,7 +28,7 @@ def suggest(
                 concept.id,
                 concept.name,
                 concept.probability,
-                information=float(information(beliefs.concepts[node], reliability)),
+                information=information(concept.probability, reliability),
                 yes=stated_value(True, reliability),
                 no=stated_value(False, reliability),
                 examples=tuple(label.name for label in below if label.probability > 0 and label.id != concept.id),
@@ -41,23 +43,23 @@ def worth_asking(beliefs: Beliefs, statements: Statements, askable: Flags, relia
     Nor is an answered question asked again in other words: the second answer would be no new evidence.
     """
     kind, stated = beliefs.taxonomy.kind, list(statements)
-    spent = np.zeros(len(kind), dtype=bool)
-    spent[kind[[node for node in stated if statements[node] != NOT_SURE]]] = True
-    is_open = askable & ~spent[kind]
-    is_open[stated] = False
     # Whatever the reliability, information rises as the probability nears one half.
-    doubt = np.where(is_open, np.minimum(beliefs.concepts, 1 - beliefs.concepts), 0)
+    doubt = np.minimum(beliefs.concepts, 1 - beliefs.concepts) * askable
+    if stated:
+        answered = beliefs.graph.flags(kind[[node for node in stated if statements[node] != NOT_SURE]])
+        doubt[answered[kind]] = doubt[stated] = 0
     best: list[int] = []
     while len(best) < most:
-        node = len(doubt) - 1 - int((doubt[::-1] >= doubt.max() - _TIE).argmax())
-        if information(doubt[node], reliability) < LEAST_INFORMATION:
+        if best:
+            doubt[kind == kind[best[-1]]] = 0
+        node = int((doubt >= doubt.item(doubt.argmax()) - _TIE).nonzero()[0][-1])
+        if information(doubt.item(node), reliability) < LEAST_INFORMATION:
             break
         best.append(node)
-        doubt[kind == kind[node]] = 0
     return best
 
 
-def information(probability: Doubles | float, reliability: float) -> Doubles:
+def information(probability: float, reliability: float) -> float:
     """The mutual information, in bits, between the label and an answer that is right with this `reliability`."""
     says_yes = probability * reliability + (1 - probability) * (1 - reliability)
     return _entropy(says_yes) - _entropy(reliability)
@@ -68,7 +70,5 @@ def stated_value(answer: bool | None, reliability: float) -> float:
     return NOT_SURE if answer is None else reliability if answer else round(1 - reliability, 12)
 
 
-def _entropy(p: Doubles | float) -> Doubles:
-    tiny = np.finfo(float).tiny
-    bits: Doubles = -p * np.log2(p + tiny) - (1 - p) * np.log2(1 - p + tiny)
-    return bits
+def _entropy(p: float) -> float:
+    return -p * math.log2(p) - (1 - p) * math.log2(1 - p) if 0 < p < 1 else 0.0

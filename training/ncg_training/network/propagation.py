@@ -74,12 +74,17 @@ class Propagation(nn.Module):
 
     def project(self, vectors: Tensor, flow: Flow) -> Tensor:
         """`c[j] . w[j]`, `[concepts, N]`. A fixed concept keeps its value whatever its weight has become."""
-        return torch.where(flow.fixed.squeeze(-1), flow.own[..., 0], (vectors * self.scale.unsqueeze(1)).sum(-1))
+        return torch.where(flow.fixed, flow.own[..., :1], _over_heads(vectors * self.scale.unsqueeze(1))).squeeze(-1)
 
     def messages(self, flow: Flow) -> Tensor:
         """What each edge adds to its child's projected total, `[edges, N]`."""
         sent = flow.states.index_select(0, self.edges.source) * flow.weights
-        return (sent * self.scale.index_select(0, self.edges.target).unsqueeze(1)).sum(-1)
+        return _over_heads(sent * self.scale.index_select(0, self.edges.target).unsqueeze(1)).squeeze(-1)
+
+
+def _over_heads(terms: Tensor) -> Tensor:
+    """The usual recipe has one head, and its export is spared the sum."""
+    return terms if terms.shape[-1] == 1 else terms.sum(-1, keepdim=True)
 
 
 def _update_function(heads: int) -> nn.Module:

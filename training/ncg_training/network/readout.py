@@ -28,13 +28,14 @@ class Readout(nn.Module):
         log_scores = -softplus(-labels)  # logsigmoid exports as log(sigmoid(x)), which underflows.
         return log_scores if self.sum_narrower is None else log_scores - self.sum_narrower(softplus(labels))
 
-    def forward(self, logits: Tensor, stated: Tensor, values: Tensor) -> Tensor:
-        """Label probabilities `[N, labels]`, all zero where no label is left. The inputs are `[concepts, N]`."""
-        true, false = stated & (values >= 1), stated & (values <= 0)
-        unsure = torch.where(stated & ~true & ~false, values, 0.5)
-        terms = torch.stack([true.float() - false.float(), (unsure / (1 - unsure)).log()], dim=1)
-        agreement, log_odds = self.sum_down(terms).unbind(1)
+    def forward(self, logits: Tensor, stated: Tensor, fixed: Tensor, values: Tensor) -> Tensor:
+        """Label probabilities `[N, labels]`, all zero where no label is left. The inputs are `[concepts, N]`.
+
+        `fixed` marks the statements that are certain.
+        """
+        signs, unsure = torch.where(fixed, 2 * values - 1, 0), torch.where(stated & ~fixed, values, 0.5)
+        agreement, log_odds = self.sum_down(torch.stack([signs, (unsure / (1 - unsure)).log()], dim=1)).unbind(1)
         # A label is allowed if it lies under every true concept and under no false one.
-        allowed: Tensor = agreement > true.float().sum(0) - 0.5
+        allowed: Tensor = agreement > signs.relu().sum(0) - 0.5
         log_weights = self.log_scores(logits) / self.temperature + log_odds
         return torch.where(allowed, log_weights, _RULED_OUT).T.softmax(1) * allowed.T

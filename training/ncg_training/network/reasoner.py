@@ -30,10 +30,12 @@ class Reasoner(nn.Module):
     def forward(self, features: Tensor, do_mask: Tensor, do_value: Tensor) -> tuple[Tensor, ...]:
         """The fields of `ncg_sdk.runtime.Reasoning`. `do_mask` and `do_value` are `[N, concepts]`."""
         stated, values = do_mask.T > 0.5, do_value.T.clamp(0.0, 1.0)
-        flow = self.flow(features, stated & ((values == 0) | (values == 1)), values)
-        logits, totals, own = (self.propagation.project(part, flow) for part in (flow.states, flow.totals, flow.own))
+        fixed = stated & ((values == 0) | (values == 1))
+        flow = self.flow(features, fixed, values)
+        logits, own = (self.propagation.project(part, flow) for part in (flow.states, flow.own))
+        totals = logits if flow.totals is flow.states else self.propagation.project(flow.totals, flow)
         return (
-            self.readout(logits, stated, values),
+            self.readout(logits, stated, fixed, values),
             logits.T,
             totals.T,
             own.T,
