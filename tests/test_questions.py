@@ -9,6 +9,7 @@ from scipy.stats import entropy
 from doubts import beliefs, believing, muddy_photo
 from helpers import COLOURS, ncg, paint
 from ncg_sdk import Concept, ConceptError, Dialogue, Graph, NcgError, Options
+from ncg_sdk.beliefs import Beliefs, Taxonomy
 from ncg_sdk.questions import LEAST_INFORMATION, suggest
 from strategies import statements
 
@@ -49,6 +50,16 @@ def test_questions_are_the_askable_ones_that_tell_most(belief, reliability, data
     assert bits == pytest.approx([worth[graph.index[question.id]] for question in questions], abs=1e-4)
     distinct = {tuple(graph.labels_under(node)): gain for node, gain in worth.items() if gain >= LEAST_INFORMATION}
     assert bits == pytest.approx(sorted(distinct.values(), reverse=True), abs=1e-4)
+
+
+@pytest.mark.parametrize("most", [1, 5, 50, 51, 999])
+def test_the_likeliest_labels_come_best_first_and_ties_in_the_graphs_order(most):
+    graph = Graph([Concept(str(label)) for label in range(200)], map(str, range(200)))
+    probabilities, among = np.random.default_rng(0).integers(0, 9, 200).astype(np.float32), np.arange(0, 200, 2)
+    expected = [(str(label), probabilities[label]) for label in sorted(among, key=lambda label: -probabilities[label])]
+    found = Beliefs(Taxonomy(graph), probabilities).likeliest(among, most)
+    assert [(label.id, label.probability) for label in found] == expected[:most]
+    assert np.isfinite(probabilities).all()
 
 
 @given(beliefs(), st.data())
@@ -128,12 +139,13 @@ def test_a_confident_dialogue_asks_nothing(colour_model, muddy):
         {"confidence": 95},
         {"confidence": float("nan")},
         {"trace": True},
+        {"trace": "at `$.effects`"},
         {"question": 1},
     ],
 )
 def test_a_bad_option_is_named(bad):
     with pytest.raises(NcgError, match=next(iter(bad))):
-        Options.of(**bad)
+        Options.of(**{"effects": True} | bad)
 
 
 def test_options_take_numpy_values():
