@@ -20,6 +20,7 @@ from ncg_training.int8 import earn_by_measurement, selection, transformers
 from ncg_training.int8.candidates import transformer
 from ncg_training.int8.editing import ONNXRUNTIME, Before, array
 from ncg_training.int8.gates import floor_of
+from ncg_training.int8.merging import merged
 from ncg_training.int8.patches import _dithered
 from test_training import Recording
 
@@ -27,9 +28,9 @@ SIZE, PATCH, DEPTH = 48, 8, 3
 IMAGES = np.stack([decode(paint(colour), Preprocessing(SIZE)) for colour in COLOURS.values()])
 
 
-def random_encoder(folder, gate):
+def random_encoder(folder, gate, depth=DEPTH, first_mlp=lambda _: None):
     torch.manual_seed(0)
-    shape = {"img_size": SIZE, "patch_size": PATCH, "depth": DEPTH, "embed_dim": 32, "num_heads": 2}
+    shape = {"img_size": SIZE, "patch_size": PATCH, "depth": depth, "embed_dim": 32, "num_heads": 2}
     shape["act_layer"] = gate
     config = {"input_size": (3, SIZE, SIZE), "crop_pct": 1.0}
     model = timm.create_model("vit_tiny_patch16_224", num_classes=0, pretrained_cfg_overlay=config, **shape)
@@ -42,6 +43,7 @@ def random_encoder(folder, gate):
             norm.weight[3], norm.bias[7] = 60, 40
             layer.weight[:, 3] /= 60
             layer.bias -= 40 * layer.weight[:, 7]
+    first_mlp(model.blocks[0].mlp)
     timm.models.save_for_hf(model, folder, model_args=shape, safe_serialization=True)
     return Encoder(str(folder))
 
@@ -99,8 +101,11 @@ def test_fusing_smoothing_and_dropping_tokens_change_no_feature(with_each_gate, 
     assert len(nodes(model, "Gather")) > len(nodes(encoder.path, "Gather"))
 
 
-def test_merging_loses_nothing_where_patches_repeat(encoder, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("depth", "merges"), [(4, 1), (5, 2)])
+def test_merging_loses_nothing_where_patches_repeat(depth, merges, tmp_path, monkeypatch):
+    encoder = random_encoder(tmp_path / "vit", "gelu", depth)
     model = unrounded(encoder, tmp_path / "fp32.onnx", True, monkeypatch)
+    assert len(nodes(model, "TopK")) == merges
     mostly_flat = IMAGES.copy()
     mostly_flat[:, : SIZE - 2 * PATCH] = 255 - IMAGES[:, :1, :1]
     np.testing.assert_allclose(encode(model, mostly_flat), encode(encoder.path, mostly_flat), atol=1e-3)
@@ -108,11 +113,23 @@ def test_merging_loses_nothing_where_patches_repeat(encoder, tmp_path, monkeypat
     assert np.abs(encode(model, noise) - encode(encoder.path, noise)).max() > 0.01
 
 
+def test_the_nearest_tokens_merge_by_their_sizes_and_keep_their_length():
+    x, sizes = (ir.val(name, ir.DataType.FLOAT, [1, 4, width]) for name, width in (("x", 2), ("sizes", 1)))
+    graph = ir.Graph([x, sizes], [], nodes=[end := ir.node("Identity", [x])], opset_imports={"": 20}, name="merging")
+    graph.outputs.extend(merged(Before(end), x, sizes, tokens=4, kept=3))
+    feed = {"x": np.float32([[[4, 3], [4, 3], [-9, 0], [3, 4]]]), "sizes": np.float32([[[1], [3], [1], [1]]])}
+    model = ir.to_proto(ir.Model(graph, ir_version=10)).SerializeToString()
+    (tokens,), (counts,) = open_cpu(model).run(None, feed)
+    mean = np.array([3.75, 3.25])
+    np.testing.assert_allclose(tokens, [[4, 3], 5 * mean / np.linalg.norm(mean), [-9, 0]], rtol=1e-5)
+    assert counts.ravel().tolist() == [1, 4, 1]
+
+
 def test_every_layer_is_quantised_and_outliers_do_no_harm(with_each_gate):
     model = transformer(with_each_gate, merge=False)
     assert len(nodes(model, "MatMulIntegerToFloat")) == 1 + 6 * DEPTH
     assert len(nodes(model, "ReduceMin")) == DEPTH + 1  # After each attention and for the last query, but no gate.
-    assert distance(model, with_each_gate) < 0.0011
+    assert distance(model, with_each_gate) < 0.001
 
 
 @pytest.mark.parametrize(
@@ -124,6 +141,17 @@ def test_a_gates_floor_is_just_below_all_that_it_gives(gate, build):
     ir.Graph([x], [], nodes=[end := ir.node("Identity", [x])])
     assert 0 < gate(torch.linspace(-9, 9, 10**5)).min() - floor_of(build(op := Before(end), x)) < 0.001
     assert floor_of(op.Mul(x, op.Sigmoid(op.Neg(x)))) is None
+
+
+def test_the_errors_of_nearly_silent_neurons_do_not_add_up(tmp_path, monkeypatch):
+    def silence(mlp):
+        mlp.fc1.weight[8:], mlp.fc1.bias[8:], mlp.fc2.weight[:4, 8:] = 0, -3, 1
+
+    encoder = random_encoder(tmp_path / "vit", "gelu", first_mlp=silence)
+    transformers.quantise_transformer(encoder.path, SIZE, dithered := tmp_path / "dithered.onnx", False)
+    monkeypatch.setattr(transformers, "dither_first_gate", lambda _: None)
+    transformers.quantise_transformer(encoder.path, SIZE, plain := tmp_path / "plain.onnx", False)
+    assert distance(dithered, encoder) < distance(plain, encoder) / 4
 
 
 @pytest.mark.parametrize("merge", [False, True])

@@ -112,6 +112,36 @@ def test_a_stem_that_halves_the_image_is_folded_without_loss(shape, channels, tm
     assert error(folded, exact, images) < 1e-5
 
 
+@pytest.mark.parametrize(
+    ("shape", "stacked"),
+    [
+        ({"kernel_size": 1}, True),
+        ({"kernel_size": (1, 3), "padding": (0, 1), "stride": 2}, True),
+        ({"kernel_size": 1, "stride": 3}, False),
+        ({"kernel_size": 1, "padding": (1, 0)}, False),
+        ({"kernel_size": (3, 1), "padding": (1, 0)}, False),
+    ],
+)
+def test_small_maps_are_stacked_only_where_no_image_could_sway_the_next(shape, stacked, tmp_path, monkeypatch):
+    images = IMAGES[:, :12, :10].copy()
+    network, exact = Network(nn.Conv2d(3, 8, 3), nn.ReLU(), nn.Conv2d(8, 8, **shape)), tmp_path / "exact.onnx"
+    export_module(network, {"image": torch.tensor(images[:2])}, ["features"], exact)
+    ranges = measure_ranges(exact, images)
+    quantise_convolutions(exact, exact, ranges, images, int8 := tmp_path / "int8.onnx")
+    monkeypatch.setattr("ncg_training.int8.convolutions.stack_small_maps", lambda _: None)
+    quantise_convolutions(exact, exact, ranges, images, by_image := tmp_path / "by_image.onnx")
+    assert (len(ir.load(int8).graph) > len(ir.load(by_image).graph)) == stacked
+    assert error(int8, by_image, images) == 0
+
+
+def test_a_folded_stem_reads_each_pixel_unrounded(tmp_path):
+    images, exact = IMAGES[:, :12, :10] // 2, tmp_path / "exact.onnx"
+    export_module(Network(nn.Conv2d(3, 8, 3, 2, 1)), {"image": torch.tensor(images[:2])}, ["features"], exact)
+    quantise_convolutions(exact, exact, measure_ranges(exact, images), images, int8 := tmp_path / "int8.onnx")
+    (stem,) = convolutions(int8)
+    assert [array(part).item() for part in stem.inputs[0].producer().inputs[1:]] == [1, 0]
+
+
 def test_a_constant_input_is_no_obstacle_to_splitting(tmp_path):
     torch.manual_seed(0)
     flat = nn.Conv2d(WIDTH, WIDTH, 1, groups=WIDTH)

@@ -1,5 +1,6 @@
 """An int8 form of an exported convolutional encoder."""
 
+import math
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,9 +11,10 @@ import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 from onnxscript import ir
 
-from ncg_sdk.arrays import Pixels
-from ncg_training.int8.editing import array, assign, is_constant, is_convolution, load, observe, save
+from ncg_sdk.arrays import Floats, Pixels
+from ncg_training.int8.editing import SMALL_MAP, array, assign, is_constant, is_convolution, load, observe, save
 from ncg_training.int8.kernels import round_kernels
+from ncg_training.int8.stacking import stack_small_maps
 from ncg_training.int8.stem import fold_stem
 from ncg_training.onnx_files import quiet
 
@@ -35,11 +37,20 @@ def activations(encoder: Path) -> list[tuple[str, str]]:
 
 
 def measure_ranges(encoder: Path, images: Iterable[Pixels]) -> list[Range]:
-    """For each of `activations`, extremes that most images stay within. Rare peaks are not worth the precision."""
+    """For each of `activations`, extremes that many images stay within.
+
+    On a large map, a rare peak is not worth the precision. On a small one, it may be the object.
+    """
     names = [name for _, name in activations(encoder)]
-    extremes = np.array([[(t.min(), t.max()) for t in tensors] for tensors in observe(encoder, names, images)])
-    lows, highs = np.median(extremes, axis=0).T.tolist()
-    return list(zip(lows, highs, strict=True))
+    by_image = [
+        [(t.min(), t.max(), math.prod(t.shape[2:])) for t in tensors] for tensors in observe(encoder, names, images)
+    ]
+    return [_range(*seen) for seen in np.transpose(by_image, (1, 2, 0))]
+
+
+def _range(lows: Floats, highs: Floats, pixels: Floats) -> Range:
+    within = 0.95 if pixels[0] <= SMALL_MAP else 0.5
+    return float(np.quantile(lows, 1 - within)), float(np.quantile(highs, within))
 
 
 def quantise_convolutions(
@@ -54,9 +65,10 @@ def quantise_convolutions(
         steps = round_kernels(model.graph, folded, images)
         save(model, rounded := Path(scratch, "rounded.onnx"))
         tensors = {value.name for node in model.graph for value in node.outputs}
+        pixels = {str(node.outputs[0].name): (0.0, 255.0) for node in model.graph if _casts_pixels(node)}
         overrides: dict[str | None, list[dict[str, Any]]] = {
             name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
-            for name, (low, high) in _after_relu(encoder, ranges).items()
+            for name, (low, high) in (_after_relu(encoder, ranges) | pixels).items()
             if name in tensors
         }
         for kernel, by_output in steps.items():
@@ -65,13 +77,20 @@ def quantise_convolutions(
             ]
         quantize_static(
             rounded,
-            output,
+            quantised := Path(scratch, "quantised.onnx"),
             _Images(images),
             op_types_to_quantize=_CONVOLUTIONAL,
             nodes_to_exclude=[node.name for node in model.graph if _could_saturate(node)],
             activation_type=QuantType.QUInt8,
             extra_options={"TensorQuantOverrides": overrides},
         )
+        model = load(quantised)
+    stack_small_maps(model)
+    save(model, output)
+
+
+def _casts_pixels(node: ir.Node) -> bool:
+    return node.op_type == "Cast" and any(map(is_convolution, node.successors()))
 
 
 def _could_saturate(node: ir.Node) -> bool:

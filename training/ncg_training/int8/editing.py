@@ -14,6 +14,7 @@ from onnxscript import ir
 from ncg_sdk.arrays import Floats, Pixels
 
 ONNXRUNTIME = "com.microsoft"
+SMALL_MAP = 256  # Pixels, at most.
 
 Builder = Any  # Makes a node of whichever operator is called as a method, and returns its output.
 

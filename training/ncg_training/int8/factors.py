@@ -8,33 +8,27 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from onnxscript import ir
 from scipy import linalg
 
 from ncg_sdk.arrays import Floats, Pixels
-from ncg_training.int8.editing import Before, array, constant, input_names, is_convolution, load, observe, save
+from ncg_training.int8.editing import Before, array, constant, is_convolution, load, save
+from ncg_training.int8.moments import measure_inputs, row_correlations
 
 _VARIANCE_LOST = 0.0045  # Of each convolution's output.
 _MOST_COST = 0.85  # A smaller saving is not worth its error.
 _OUTPUT_COST = 64  # Rounding and writing an output takes about as long as so many products.
 _CHANNEL_BLOCK = 16  # What onnxruntime's integer kernels compute at once.
-_DOUBT = 0.3  # Variance added to every input, for what a few images do not show.
-_ROW_CORRELATION = 0.75  # Between the inputs of one row and of the next.
 
 
 def factorise(encoder: Path, images: Iterable[Pixels], output: Path) -> None:
     """What `images` make of each input decides which errors matter. The encoder's tensors keep their names."""
     model = load(encoder)
     convolutions = [node for node in model.graph if is_convolution(node) and _can_split(node)]
-    inputs = [_Windows(array(node.inputs[1]).shape[3]) for node in convolutions]
-    for tensors in observe(encoder, input_names(convolutions), images):
-        for windows, tensor in zip(inputs, tensors, strict=True):
-            windows.add(tensor[0])
-    for node, windows in zip(convolutions, inputs, strict=True):
-        along, down = _factors(array(node.inputs[1]), windows.covariance())
+    for node, inputs in zip(convolutions, measure_inputs(convolutions, encoder, images), strict=True):
+        along, down = _factors(array(node.inputs[1]), inputs.covariance())
         if _cost(node, along, down) <= _MOST_COST:
-            _replace(model.graph, node, along, down, windows.mean())
+            _replace(model.graph, node, along, down, inputs.mean())
     save(model, output)
 
 
@@ -47,35 +41,10 @@ def _can_split(node: ir.Node) -> bool:
     return dense and attributes.get_string("auto_pad", "NOTSET") == "NOTSET"
 
 
-class _Windows:
-    """The moments of `width` pixels side by side, as vectors of `channels * width`."""
-
-    def __init__(self, width: int) -> None:
-        self._width, self._count = width, 0
-        self._sum = self._products = np.zeros((), np.float32)
-
-    def add(self, maps: Floats) -> None:
-        padded = np.pad(maps, [(0, 0), (0, 0), (self._width // 2,) * 2])
-        windows = sliding_window_view(padded, self._width, axis=2).transpose(0, 3, 1, 2)
-        samples = windows.reshape(len(maps) * self._width, -1)
-        self._count += samples.shape[1]
-        self._sum, self._products = self._sum + samples.sum(1), self._products + samples @ samples.T
-
-    def mean(self) -> Floats:
-        return self._sum / np.float32(self._count)
-
-    def covariance(self) -> Floats:
-        seen = self._products / self._count - np.outer(self.mean(), self.mean())
-        variances = seen.diagonal()
-        rounding = 1e-3 * self.mean() ** 2 + 1e-12  # Which can make a constant input's variance negative.
-        return np.asarray(seen + np.diag(_DOUBT * (variances + variances.mean() / 5) + rounding), np.float32)
-
-
 def _factors(kernel: Floats, covariance: Floats) -> tuple[Floats, Floats]:
     """From `[out, in, height, width]` to `[rank, in, 1, width]` and `[out, rank, height, 1]`."""
     outputs, inputs, height, width = kernel.shape
-    apart = np.abs(np.subtract.outer(*[np.arange(height)] * 2))
-    rows = np.linalg.cholesky(_ROW_CORRELATION**apart).astype(np.float32)
+    rows = np.linalg.cholesky(row_correlations(height))
     matrix = (kernel.transpose(1, 3, 0, 2) @ rows).reshape(inputs * width, outputs * height)
     _, spreads, axes = linalg.svd(linalg.cholesky(covariance) @ matrix, full_matrices=False)
     needed = 1 + np.searchsorted(np.cumsum(spreads**2), (1 - _VARIANCE_LOST) * np.sum(spreads**2))

@@ -2,10 +2,23 @@
 
 from typing import Any
 
+import numpy as np
 from onnxscript import ir
 from onnxscript.rewriter.pattern import RewriteRule
 
-from ncg_training.int8.editing import Builder, array, constant, only_x_varies
+from ncg_training.int8.editing import (
+    Before,
+    Builder,
+    array,
+    assign,
+    bias_of,
+    constant,
+    is_constant,
+    is_linear,
+    only_x_varies,
+)
+
+_DITHER = 0.06  # A few steps of eight bits.
 
 
 def fold_gate_slopes(model: ir.Model) -> None:
@@ -16,13 +29,28 @@ def fold_gate_slopes(model: ir.Model) -> None:
     RewriteRule(_quick_gelu, _silu, only_x_varies).apply_to_model(model)
 
 
-def floor_of(x: ir.Value) -> float | None:
-    """The least that `x` can be, if it comes straight from a gate."""
-    match x.producer():
+def dither_first_gate(graph: ir.Graph) -> None:
+    """Gives each of its outputs a small offset of its own, which the next layer's bias takes away again.
+
+    Many of these neurons are nearly silent. All would round to zero, and their errors would add up.
+    """
+    fed_by_gates = (node for node in graph if is_linear(node) and floor_of(node.inputs[0]) and bias_of(node))
+    if (layer := next(fed_by_gates, None)) and (add := bias_of(layer)):
+        op, weight = Before(layer), array(layer.inputs[1])
+        offsets = np.random.default_rng(0).uniform(0, _DITHER, len(weight))
+        layer.replace_input_with(0, op.Add(layer.inputs[0], constant(op, offsets)))
+        assign(add, 1, array(add.inputs[1]) - offsets @ weight)
+
+
+def floor_of(x: ir.Value | None) -> float | None:
+    """The least that `x` can be, if it comes from a gate."""
+    match x and x.producer():
         case ir.Node(op_type="Gelu"):
             return -0.1701
         case ir.Node(op_type="Mul", inputs=[gated, gate]) if gate and (sigmoid := gate.producer()):
             return -0.2785 if (sigmoid.op_type, *sigmoid.inputs) == ("Sigmoid", gated) else None
+        case ir.Node(op_type="Add", inputs=[gate, offsets]) if is_constant(offsets) and array(offsets).min() >= 0:
+            return floor_of(gate)
     return None
 
 

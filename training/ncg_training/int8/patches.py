@@ -8,7 +8,8 @@ from onnxscript.rewriter.pattern import ANY_VALUE, RewriteRule
 
 from ncg_sdk.arrays import Floats
 from ncg_training.int8.editing import Builder, array, integers, normalised
-from ncg_training.int8.products import integer_product, weight_steps
+from ncg_training.int8.products import integer_product
+from ncg_training.int8.rounding import weight_steps
 
 
 def quantise_patches(model: ir.Model) -> None:

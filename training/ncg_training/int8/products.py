@@ -7,8 +7,10 @@ import numpy as np
 from onnxscript import ir
 
 from ncg_sdk.arrays import Floats
-from ncg_training.int8.editing import ONNXRUNTIME, Before, Builder, array, bias_of, constant, integers, is_linear
+from ncg_training.int8.editing import ONNXRUNTIME, Before, Builder, array, bias_of, constant, integers
 from ncg_training.int8.gates import floor_of
+from ncg_training.int8.moments import Moments
+from ncg_training.int8.rounding import round_together, weight_steps
 
 _TINY = 1e-20
 _MIDDLE, _NEAR_BOTTOM = 128, 20  # The levels that stand for zero. A gate's output is never far below zero.
@@ -22,32 +24,25 @@ class _Rounded(NamedTuple):
     step: float | ir.Value
 
 
-def quantise_products(graph: ir.Graph, peaks: Mapping[ir.Value, float]) -> None:
+def quantise_products(layers: Mapping[ir.Node, Moments], peaks: Mapping[ir.Value, float]) -> None:
     """An input gets a fixed range if its peak is known, and otherwise a range for each token as it comes.
 
     The layer that gives the features is left alone: it takes no time, and nothing evens out its errors.
     """
     rounded: dict[ir.Value, _Rounded] = {}
-    for node in list(filter(is_linear, graph)):
+    for node, inputs in layers.items():
         x, weight, add = node.inputs[0], array(node.inputs[1]), bias_of(node)
         op, output = Before(node), (add or node).outputs[0]
         if x is None or output.is_graph_output():
             continue
         if x not in rounded:
             rounded[x] = _to_fixed_range(op, x, peaks[x]) if x in peaks else _to_token_ranges(op, x)
-        result = _layer(op, x, rounded[x], weight, array(add.inputs[1]) if add else np.zeros_like(weight[0]))
+        steps = weight_steps(weight)
+        levels = round_together(weight / steps, inputs.covariance())
+        bias = (array(add.inputs[1]) if add else 0) + inputs.mean() @ (weight - levels * steps)
+        result = _layer(op, x, rounded[x], levels, steps, bias)
         result.name = output.name
         output.replace_all_uses_with(result)
-
-
-def weight_steps(weight: Floats, rounding_error: float) -> Floats:
-    """For each column, the finest step that cannot saturate, if rounding moves a weight by at most so many steps.
-
-    A CPU without VNNI adds the products of two neighbouring rows in 16 bits, so their weights may sum to 128 at most.
-    """
-    pairs = np.pad(weight, [(0, len(weight) % 2), (0, 0)]).reshape(-1, 2, weight.shape[1])
-    peaks = np.maximum(np.abs(pairs.sum(1)).max(0), np.abs(weight).max(0))
-    return np.asarray(peaks.clip(min=_TINY) / (128 - 2 * rounding_error), np.float32)
 
 
 def integer_product(
@@ -82,9 +77,7 @@ def _levels(op: Builder, x: ir.Value, step: ir.Value, zero: ir.Value) -> ir.Valu
     return levels
 
 
-def _layer(op: Builder, x: ir.Value, rounded: _Rounded, weight: Floats, bias: Floats) -> ir.Value:
-    steps = weight_steps(weight, rounding_error=0.5)
-    levels = np.rint(weight / steps)
+def _layer(op: Builder, x: ir.Value, rounded: _Rounded, levels: Floats, steps: Floats, bias: Floats) -> ir.Value:
     if not isinstance(rounded.step, ir.Value):
         return integer_product(op, rounded.levels, levels, steps * rounded.step, bias, rounded.zero)
     sums = integer_product(op, rounded.levels, levels, steps, zero=rounded.zero)

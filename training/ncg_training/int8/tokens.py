@@ -4,12 +4,12 @@ import numpy as np
 from onnxscript import ir
 
 from ncg_training.int8.attention import ATTENTION, add_to_logits
-from ncg_training.int8.editing import Before, Builder, array, constant, integers, is_constant, is_linear, rank
+from ncg_training.int8.editing import Before, array, constant, integers, is_constant, is_linear, rank
+from ncg_training.int8.merging import merged
 
-# Earlier tokens are too unlike to merge, and later ones save little.
-_MERGE_AT_DEPTH, _SHARE_KEPT = 0.6, 0.72
+# By depth. Earlier tokens are too unlike to merge, and later ones save little.
+_SHARES_KEPT = {0.5: 0.84, 0.7: 0.6}
 _ELEMENTWISE = {"Add", "Mul", "Sigmoid", "Gelu", "Relu"}
-_FAR = 1e12
 
 
 def shed_tokens(graph: ir.Graph, merge: bool) -> None:
@@ -34,43 +34,33 @@ def _drop_unread(graph: ir.Graph) -> None:
 
 
 def _merge_alike(graph: ir.Graph) -> dict[ir.Node, ir.Value]:
-    """Late in the network many tokens say the same, so the most alike are averaged (after ToMe).
+    """Late in the network many tokens say the same, so the most alike are averaged.
 
     Returns, for each later attention, the log of how many tokens each key stands for.
     """
+    log_sizes: dict[ir.Node, ir.Value] = {}
+    sizes, tokens = None, 0
+    for norm, share in {_norm_at(depth, graph): share for depth, share in _SHARES_KEPT.items()}.items():
+        if not (norm and (stream := norm.inputs[0]) and stream.shape and isinstance(unmerged := stream.shape[1], int)):
+            break
+        if not (attentions := _attention_over(stream, graph)):
+            break
+        op, uses = Before(norm), list(stream.uses())
+        tokens, kept = tokens or unmerged, round(share * unmerged)
+        fewer, sizes = merged(op, stream, sizes or constant(op, np.ones((1, tokens, 1))), tokens, kept)
+        for user, index in uses:
+            user.replace_input_with(index, fewer)
+        log_sizes |= dict.fromkeys(attentions, op.Reshape(op.Log(sizes), integers(op, -1, 1, 1, kept)))
+        tokens = kept
+    return log_sizes
+
+
+def _norm_at(depth: float, graph: ir.Graph) -> ir.Node | None:
+    """The one after the attention that lies this far through the network."""
     nodes = list(graph)
     blocks = [place for place, node in enumerate(nodes) if node.op_type == ATTENTION]
-    if not blocks:
-        return {}
-    following = nodes[blocks[int(_MERGE_AT_DEPTH * len(blocks))] :]
-    norm = next((node for node in following if node.op_type == "LayerNormalization"), None)
-    if not (norm and (stream := norm.inputs[0]) and stream.shape and isinstance(tokens := stream.shape[1], int)):
-        return {}
-    if not (attentions := _attention_over(stream, graph)):
-        return {}
-    uses = list(stream.uses())
-    merged, log_sizes = _merged(Before(norm), stream, tokens)
-    for user, index in uses:
-        user.replace_input_with(index, merged)
-    return dict.fromkeys(attentions, log_sizes)
-
-
-def _merged(op: Builder, x: ir.Value, tokens: int) -> tuple[ir.Value, ir.Value]:
-    """Keeps the tokens that are largest and least like any before them. Each other joins its nearest."""
-    kept, last = round(_SHARE_KEPT * tokens), integers(op, 2)
-    rules = np.zeros((tokens, tokens))
-    rules[0] = rules[:, 0] = _FAR  # The class token stays alone and first.
-    np.fill_diagonal(rules, -_FAR)  # A kept token joins itself, even if it has a twin.
-
-    squares = op.ReduceSumSquare(x, last)
-    halves = op.Sub(squares, op.MatMul(x, op.Transpose(x, perm=[0, 2, 1])))
-    distances = op.Add(op.Add(halves, op.Transpose(halves, perm=[0, 2, 1])), constant(op, rules))
-    novelty = op.ReduceMin(op.Add(distances, constant(op, np.tri(tokens).T * _FAR**2)), last)
-    _, leaders = op.TopK(op.Mul(novelty, squares), integers(op, kept), axis=1, _outputs=2)
-    nearest = op.ArgMin(op.GatherND(distances, leaders, batch_dims=1), axis=1)
-    members = op.Cast(op.Equal(nearest, constant(op, np.arange(kept)[:, None], np.int64)), to=ir.DataType.FLOAT)
-    sizes = op.ReduceSum(members, last)
-    return op.MatMul(op.Div(members, sizes), x), op.Reshape(op.Log(sizes), integers(op, -1, 1, 1, kept))
+    following = nodes[blocks[int(depth * len(blocks))] :] if blocks else []
+    return next((node for node in following if node.op_type == "LayerNormalization"), None)
 
 
 def _attention_over(stream: ir.Value, graph: ir.Graph) -> list[ir.Node]:

@@ -7,8 +7,9 @@ import onnxruntime as ort
 from onnxscript import version_converter
 
 from ncg_training.int8.attention import ATTENTION_OPSET, fuse_attention
-from ncg_training.int8.editing import ONNXRUNTIME, load, save
-from ncg_training.int8.gates import fold_gate_slopes
+from ncg_training.int8.editing import ONNXRUNTIME, is_linear, load, save
+from ncg_training.int8.gates import dither_first_gate, fold_gate_slopes
+from ncg_training.int8.moments import measure_inputs
 from ncg_training.int8.patches import quantise_patches
 from ncg_training.int8.products import quantise_products
 from ncg_training.int8.smoothing import smooth_norms
@@ -25,9 +26,13 @@ def quantise_transformer(encoder: Path, size: int, output: Path, merge: bool) ->
         model.opset_imports[ONNXRUNTIME] = 1
         fuse_attention(model)
         fold_gate_slopes(model)
-        peaks = smooth_norms(model.graph, folded, varied_images(size))
+        peaks = smooth_norms(model.graph, folded, images := varied_images(size))
+        dither_first_gate(model.graph)
+        save(model, smoothed := Path(scratch, "smoothed.onnx"))
+        layers = list(filter(is_linear, model.graph))
+        inputs = dict(zip(layers, measure_inputs(layers, smoothed, images), strict=True))
     shed_tokens(model.graph, merge)
-    quantise_products(model.graph, peaks)
+    quantise_products(inputs, peaks)
     quantise_patches(model)
     for value in (value for node in model.graph for value in node.outputs if not value.is_graph_output()):
         value.shape = None  # Some now have fewer tokens.
