@@ -11,7 +11,7 @@ from ncg_sdk.prediction import Label
 
 Doubles = NDArray[np.float64]
 
-_FEW = 50
+_FEW = 20
 
 
 class Taxonomy:
@@ -60,11 +60,12 @@ class Beliefs:
 
 
 def _highest(scratch: Floats, most: int) -> list[int]:
-    """Positions, best first, and of equals the earlier. A few are picked faster than any sort finds them."""
-    if most > _FEW:
-        return list(np.argsort(-scratch, kind="stable")[:most])
+    """Positions, best first, and of equals the earlier. A few are picked one by one, which spoils `scratch`."""
+    if (most := min(most, len(scratch))) > _FEW:
+        high = np.flatnonzero(scratch >= np.partition(scratch, -most)[-most])
+        return list(high[np.argsort(-scratch[high], kind="stable")[:most]])
     best = []
-    for _ in range(min(most, len(scratch))):
+    for _ in range(most):
         best.append(position := int(scratch.argmax()))
         scratch[position] = -np.inf
     return best

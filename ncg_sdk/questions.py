@@ -52,7 +52,7 @@ def worth_asking(beliefs: Beliefs, statements: Statements, askable: Flags, relia
     while len(best) < most:
         if best:
             doubt[kind == kind[best[-1]]] = 0
-        node = int((doubt >= doubt.item(doubt.argmax()) - _TIE).nonzero()[0][-1])
+        node = len(doubt) - 1 - int((doubt >= doubt.item(doubt.argmax()) - _TIE)[::-1].argmax())
         if information(doubt.item(node), reliability) < LEAST_INFORMATION:
             break
         best.append(node)

@@ -1,5 +1,7 @@
 """The int8 form of a convolutional encoder, on small networks whose weights are known."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from onnxscript import ir
 from torch import nn
 
 from ncg_sdk.sessions import open_cpu
+from ncg_training.int8 import kernels
 from ncg_training.int8.convolutions import measure_ranges, quantise_convolutions
 from ncg_training.int8.editing import array, is_constant, load, save
 from ncg_training.int8.factors import factorise
@@ -117,6 +120,8 @@ def test_a_stem_that_halves_the_image_is_folded_without_loss(shape, channels, tm
     [
         ({"kernel_size": 1}, True),
         ({"kernel_size": (1, 3), "padding": (0, 1), "stride": 2}, True),
+        ({"kernel_size": 2, "stride": 2}, True),
+        ({"kernel_size": 3, "stride": 2}, False),
         ({"kernel_size": 1, "stride": 3}, False),
         ({"kernel_size": 1, "padding": (1, 0)}, False),
         ({"kernel_size": (3, 1), "padding": (1, 0)}, False),
@@ -132,6 +137,31 @@ def test_small_maps_are_stacked_only_where_no_image_could_sway_the_next(shape, s
     quantise_convolutions(exact, exact, ranges, images, by_image := tmp_path / "by_image.onnx")
     assert (len(ir.load(int8).graph) > len(ir.load(by_image).graph)) == stacked
     assert error(int8, by_image, images) == 0
+
+
+def test_rounding_errors_cancel_along_channels_rows_and_columns(tmp_path):
+    """In smooth grey images, all of a kernel's inputs vary together."""
+    torch.manual_seed(0)
+    waves = np.random.default_rng(0).normal(0, 0.2, (16, 3)) @ np.r_[np.indices((40, 40)).reshape(2, -1), [[9] * 1600]]
+    images = np.uint8(120 + 100 * np.sin(waves)).reshape(16, 40, 40, 1).repeat(3, 3)
+    exact, rounded = tmp_path / "exact.onnx", tmp_path / "rounded.onnx"
+    export_module(Network(nn.Conv2d(3, 32, (3, 5))), {"image": torch.tensor(images[:2])}, ["features"], exact)
+    errors = []
+    for rounding in (kernels.round_together, lambda wanted, _: np.rint(wanted)):
+        with mock.patch.object(kernels, "round_together", rounding):
+            kernels.round_kernels((model := load(exact)).graph, exact, images)
+        save(model, rounded)
+        errors.append(error(rounded, exact, images))
+    assert errors[0] < errors[1] / 3
+
+
+@pytest.mark.parametrize(("side", "within"), [(18, 0.95), (19, 0.5)])
+def test_a_small_maps_range_holds_more_of_the_images(side, within, tmp_path):
+    torch.manual_seed(0)
+    images, exact = np.random.default_rng(0).integers(0, 256, (40, side, side, 3), np.uint8), tmp_path / "exact.onnx"
+    export_module(Network(nn.Conv2d(3, 8, 3)), {"image": torch.tensor(images[:2])}, ["features"], exact)
+    (low, high), maps = measure_ranges(exact, images)[-1], open_cpu(exact).run(None, {"image": images})[0]
+    assert (maps.min(1) >= low).mean() == (maps.max(1) <= high).mean() == within
 
 
 def test_a_folded_stem_reads_each_pixel_unrounded(tmp_path):

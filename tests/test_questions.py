@@ -52,7 +52,7 @@ def test_questions_are_the_askable_ones_that_tell_most(belief, reliability, data
     assert bits == pytest.approx(sorted(distinct.values(), reverse=True), abs=1e-4)
 
 
-@pytest.mark.parametrize("most", [1, 5, 50, 51, 999])
+@pytest.mark.parametrize("most", [1, 5, 20, 21, 999])
 def test_the_likeliest_labels_come_best_first_and_ties_in_the_graphs_order(most):
     graph = Graph([Concept(str(label)) for label in range(200)], map(str, range(200)))
     probabilities, among = np.random.default_rng(0).integers(0, 9, 200).astype(np.float32), np.arange(0, 200, 2)

@@ -15,7 +15,7 @@ from ncg_sdk.arrays import Floats, Pixels
 from ncg_training.int8.editing import SMALL_MAP, array, assign, is_constant, is_convolution, load, observe, save
 from ncg_training.int8.kernels import round_kernels
 from ncg_training.int8.stacking import stack_small_maps
-from ncg_training.int8.stem import fold_stem
+from ncg_training.int8.stem import PIXELS, fold_stem
 from ncg_training.onnx_files import quiet
 
 Range = tuple[float, float]
@@ -65,10 +65,9 @@ def quantise_convolutions(
         steps = round_kernels(model.graph, folded, images)
         save(model, rounded := Path(scratch, "rounded.onnx"))
         tensors = {value.name for node in model.graph for value in node.outputs}
-        pixels = {str(node.outputs[0].name): (0.0, 255.0) for node in model.graph if _casts_pixels(node)}
         overrides: dict[str | None, list[dict[str, Any]]] = {
             name: [{"rmin": np.float32(low), "rmax": np.float32(high)}]
-            for name, (low, high) in (_after_relu(encoder, ranges) | pixels).items()
+            for name, (low, high) in (_after_relu(encoder, ranges) | {PIXELS: (0, 255)}).items()
             if name in tensors
         }
         for kernel, by_output in steps.items():
@@ -87,10 +86,6 @@ def quantise_convolutions(
         model = load(quantised)
     stack_small_maps(model)
     save(model, output)
-
-
-def _casts_pixels(node: ir.Node) -> bool:
-    return node.op_type == "Cast" and any(map(is_convolution, node.successors()))
 
 
 def _could_saturate(node: ir.Node) -> bool:

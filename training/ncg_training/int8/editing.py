@@ -14,6 +14,7 @@ from onnxscript import ir
 from ncg_sdk.arrays import Floats, Pixels
 
 ONNXRUNTIME = "com.microsoft"
+TINY = 1e-20  # The least step, which keeps a division by it finite.
 SMALL_MAP = 256  # Pixels, at most.
 
 Builder = Any  # Makes a node of whichever operator is called as a method, and returns its output.

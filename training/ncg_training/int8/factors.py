@@ -26,6 +26,8 @@ def factorise(encoder: Path, images: Iterable[Pixels], output: Path) -> None:
     model = load(encoder)
     convolutions = [node for node in model.graph if is_convolution(node) and _can_split(node)]
     for node, inputs in zip(convolutions, measure_inputs(convolutions, encoder, images), strict=True):
+        if not inputs.has_covariance:
+            continue
         along, down = _factors(array(node.inputs[1]), inputs.covariance())
         if _cost(node, along, down) <= _MOST_COST:
             _replace(model.graph, node, along, down, inputs.mean())

@@ -11,8 +11,6 @@ from ncg_training.int8.editing import array, assign, is_convolution
 from ncg_training.int8.moments import Moments, measure_inputs, row_correlations
 from ncg_training.int8.rounding import round_together, weight_steps
 
-_MOST_TAPS_TOGETHER = 8192  # Memory grows with their square.
-
 
 def round_kernels(graph: ir.Graph, encoder: Path, images: Iterable[Pixels]) -> dict[ir.Value, Floats]:
     """The weights stay floats. Returns each kernel's step for each output. `encoder` is the graph's file."""
@@ -25,7 +23,7 @@ def _round(node: ir.Node, inputs: Moments) -> tuple[ir.Value, Floats]:
     (outputs, channels, height, width), groups = kernel.shape, node.attributes.get_int("group", 1)
     taps = kernel.transpose(2, 3, 1, 0).reshape(-1, outputs)  # In the order in which onnxruntime multiplies them.
     steps = weight_steps(taps)
-    if groups == 1 and len(taps) <= _MOST_TAPS_TOGETHER:
+    if inputs.has_covariance:
         along = inputs.covariance().reshape(channels, width, channels, width).transpose(1, 0, 3, 2)
         levels = round_together(taps / steps, np.kron(row_correlations(height), along.reshape(channels * width, -1)))
     else:

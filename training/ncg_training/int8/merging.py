@@ -13,7 +13,8 @@ _FAR = 1e12
 def merged(op: Builder, x: ir.Value, sizes: ir.Value, tokens: int, kept: int) -> tuple[ir.Value, ir.Value]:
     """From `tokens` to `kept`, with new `sizes`: `[images, tokens, 1]` counts the patches that each stands for."""
     products = op.MatMul(x, _transposed(op, x))
-    squares = _row_sums(op, op.Mul(products, constant(op, np.eye(tokens))))
+    diagonal = constant(op, np.arange(tokens)[:, None] * (tokens + 1), np.int64)
+    squares = op.Gather(op.Flatten(products), diagonal, axis=1)
     halves = op.Sub(squares, products)
     members = _members(op, op.Add(halves, _transposed(op, halves)), sizes, tokens, kept)
     weights = op.Mul(members, _transposed(op, sizes))
@@ -22,8 +23,9 @@ def merged(op: Builder, x: ir.Value, sizes: ir.Value, tokens: int, kept: int) ->
 
     # An average is shorter than its members, and what later layers add would count for too much beside it.
     wanted = _row_sums(op, op.Mul(shares, _transposed(op, op.Sqrt(squares))))
-    length = op.Sqrt(op.Max(_row_sums(op, op.Mul(op.MatMul(shares, products), shares)), constant(op, 1 / _FAR)))
-    return op.MatMul(op.Mul(shares, op.Div(wanted, length)), x), sizes
+    means = op.MatMul(shares, x)
+    length = op.Sqrt(op.Max(op.ReduceSumSquare(means, integers(op, 2)), constant(op, 1 / _FAR)))
+    return op.Mul(means, op.Div(wanted, length)), sizes
 
 
 def _members(op: Builder, distances: ir.Value, sizes: ir.Value, tokens: int, kept: int) -> Any:

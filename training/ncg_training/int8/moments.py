@@ -10,6 +10,7 @@ from onnxscript import ir
 from ncg_sdk.arrays import Floats, Pixels
 from ncg_training.int8.editing import array, input_names, observe
 
+_MOST_INPUTS = 8192
 _DOUBT = 0.3  # Variance added to every input, for what a few images do not show.
 _ROW_CORRELATION = 0.75  # Between the inputs of one row of a map and of the next.
 
@@ -17,8 +18,8 @@ _ROW_CORRELATION = 0.75  # Between the inputs of one row of a map and of the nex
 class Moments:
     """Of the inputs of a linear layer, or of those that one row of a kernel reads: `channels * width` of them."""
 
-    def __init__(self, layer: ir.Node) -> None:
-        self._width = array(layer.inputs[1]).shape[3] if layer.op_type == "Conv" else None
+    def __init__(self, width: int | None, with_covariance: bool) -> None:
+        self._width, self.has_covariance = width, with_covariance
         self._count = 0
         self._sum = self._products = np.zeros((), np.float32)
         self._pending: list[Floats] = []  # While samples are few, they take less room and time than their products.
@@ -26,7 +27,8 @@ class Moments:
     def add(self, tensor: Floats) -> None:
         samples = _windows(tensor[0], self._width) if self._width else tensor.reshape(-1, tensor.shape[-1]).T
         self._count, self._sum = self._count + samples.shape[1], self._sum + samples.sum(1)
-        self._pending.append(samples)
+        if self.has_covariance:
+            self._pending.append(samples)
         if len(self._pending) * samples.shape[1] > len(samples):
             self._products, self._pending = self._all_products(), []
 
@@ -47,12 +49,21 @@ class Moments:
 
 
 def measure_inputs(layers: Sequence[ir.Node], encoder: Path, images: Iterable[Pixels]) -> list[Moments]:
-    """`encoder` is the file of the layers' graph."""
-    moments = list(map(Moments, layers))
-    for tensors in observe(encoder, input_names(layers), images):
-        for each, tensor in zip(moments, tensors, strict=True):
+    """`encoder` is the file of the layers' graph. Layers that read one tensor in one way share their moments."""
+    readings = [(name, *_way_of_reading(layer)) for name, layer in zip(input_names(layers), layers, strict=True)]
+    moments = {reading: Moments(*reading[1:]) for reading in readings}
+    for tensors in observe(encoder, [name for name, *_ in moments], images):
+        for each, tensor in zip(moments.values(), tensors, strict=True):
             each.add(tensor)
-    return moments
+    return [moments[reading] for reading in readings]
+
+
+def _way_of_reading(layer: ir.Node) -> tuple[int | None, bool]:
+    """A kernel's width, and whether a covariance is worth its cost, which grows with the square of the inputs."""
+    weight = array(layer.inputs[1])
+    if layer.op_type != "Conv":
+        return None, True
+    return weight.shape[3], layer.attributes.get_int("group", 1) == 1 and weight[0].size <= _MOST_INPUTS
 
 
 def row_correlations(rows: int) -> Floats:

@@ -7,12 +7,11 @@ import numpy as np
 from onnxscript import ir
 
 from ncg_sdk.arrays import Floats
-from ncg_training.int8.editing import ONNXRUNTIME, Before, Builder, array, bias_of, constant, integers
+from ncg_training.int8.editing import ONNXRUNTIME, TINY, Before, Builder, array, bias_of, constant, integers
 from ncg_training.int8.gates import floor_of
 from ncg_training.int8.moments import Moments
 from ncg_training.int8.rounding import round_together, weight_steps
 
-_TINY = 1e-20
 _MIDDLE, _NEAR_BOTTOM = 128, 20  # The levels that stand for zero. A gate's output is never far below zero.
 
 
@@ -66,7 +65,7 @@ def _to_token_ranges(op: Builder, x: ir.Value) -> _Rounded:
     rows, columns, floor = op.Flatten(x, axis=-1), integers(op, 1), floor_of(x)
     level, low = (_MIDDLE, op.ReduceMin(rows, columns)) if floor is None else (_NEAR_BOTTOM, constant(op, floor))
     to_reach_top = op.Div(op.ReduceMax(rows, columns), constant(op, 255 - level))
-    step = op.Max(to_reach_top, op.Div(low, constant(op, -level)), constant(op, _TINY))
+    step = op.Max(to_reach_top, op.Div(low, constant(op, -level)), constant(op, TINY))
     steps, zero = op.Squeeze(step, columns), constant(op, level, np.uint8)
     return _Rounded(_levels(op, rows, steps, op.Expand(zero, op.Shape(steps))), zero, step)
 

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from ncg_sdk.arrays import Floats
+from ncg_training.int8.editing import TINY
 
 _MOST_FOR_A_PAIR, _MOST_FOR_ONE = 128, 127
 _BLOCK = 128
@@ -16,7 +17,7 @@ def weight_steps(weight: Floats, rounding_error: float = 0.5) -> Floats:
     """For each column, the finest step that cannot saturate, if rounding moves a weight by at most so many steps."""
     pairs = np.pad(weight, [(0, len(weight) % 2), (0, 0)]).reshape(-1, 2, weight.shape[1])
     peaks = np.maximum(np.abs(pairs.sum(1)).max(0), np.abs(weight).max(0))
-    return np.asarray(peaks.clip(min=1e-20) / (_MOST_FOR_A_PAIR - 2 * rounding_error), np.float32)
+    return np.asarray(peaks.clip(min=TINY) / (_MOST_FOR_A_PAIR - 2 * rounding_error), np.float32)
 
 
 def round_together(wanted: Floats, covariance: Floats) -> Floats:

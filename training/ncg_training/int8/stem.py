@@ -12,6 +12,8 @@ from onnxscript.rewriter.pattern import RewriteRule
 from ncg_sdk.arrays import Floats, Indices
 from ncg_training.int8.editing import Builder, array, constant, integers, is_convolution, normalised
 
+PIXELS = "stem/pixels"  # What the folded convolution reads: whole numbers from 0 to 255.
+
 # A square's two rows take turns by two bytes, which onnxruntime moves seven times as fast as six.
 _INTERLEAVED = np.arange(12).reshape(2, 3, 2).transpose(1, 0, 2).ravel()
 
@@ -45,6 +47,7 @@ def _by_squares(op: Builder, image: Any, mean: Any, std: Any, maps: Any) -> Any:
     border = np.pad(np.zeros((height, width)), [*zip(before, after, strict=True)], constant_values=1)
     squares = op.Add(padded, constant(op, border[..., None] * colour.round()[_INTERLEAVED % 3], np.uint8))
     pixels = op.Cast(op.Transpose(squares, perm=[0, 3, 1, 2]), to=ir.DataType.FLOAT)
+    pixels.name = PIXELS
     return op.Conv(pixels, constant(op, kernel), constant(op, offsets))
 
 

@@ -40,6 +40,7 @@ def _merge_alike(graph: ir.Graph) -> dict[ir.Node, ir.Value]:
     """
     log_sizes: dict[ir.Node, ir.Value] = {}
     sizes, tokens = None, 0
+    # In a shallow network both depths fall in one block, which then takes the later share.
     for norm, share in {_norm_at(depth, graph): share for depth, share in _SHARES_KEPT.items()}.items():
         if not (norm and (stream := norm.inputs[0]) and stream.shape and isinstance(unmerged := stream.shape[1], int)):
             break
