@@ -28,9 +28,9 @@ SIZE, PATCH, DEPTH = 48, 8, 3
 IMAGES = np.stack([decode(paint(colour), Preprocessing(SIZE)) for colour in COLOURS.values()])
 
 
-def random_encoder(folder, gate, depth=DEPTH, first_mlp=lambda _: None):
+def random_encoder(folder, gate, first_mlp=lambda _: None):
     torch.manual_seed(0)
-    shape = {"img_size": SIZE, "patch_size": PATCH, "depth": depth, "embed_dim": 32, "num_heads": 2}
+    shape = {"img_size": SIZE, "patch_size": PATCH, "depth": DEPTH, "embed_dim": 32, "num_heads": 2}
     shape["act_layer"] = gate
     config = {"input_size": (3, SIZE, SIZE), "crop_pct": 1.0}
     model = timm.create_model("vit_tiny_patch16_224", num_classes=0, pretrained_cfg_overlay=config, **shape)
@@ -101,11 +101,8 @@ def test_fusing_smoothing_and_dropping_tokens_change_no_feature(with_each_gate, 
     assert len(nodes(model, "Gather")) > len(nodes(encoder.path, "Gather"))
 
 
-@pytest.mark.parametrize(("depth", "merges"), [(4, 1), (5, 2)])
-def test_merging_loses_nothing_where_patches_repeat(depth, merges, tmp_path, monkeypatch):
-    encoder = random_encoder(tmp_path / "vit", "gelu", depth)
+def test_merging_loses_nothing_where_patches_repeat(encoder, tmp_path, monkeypatch):
     model = unrounded(encoder, tmp_path / "fp32.onnx", True, monkeypatch)
-    assert len(nodes(model, "TopK")) == merges
     mostly_flat = IMAGES.copy()
     mostly_flat[:, : SIZE - 2 * PATCH] = 255 - IMAGES[:, :1, :1]
     np.testing.assert_allclose(encode(model, mostly_flat), encode(encoder.path, mostly_flat), atol=1e-3)
@@ -113,22 +110,22 @@ def test_merging_loses_nothing_where_patches_repeat(depth, merges, tmp_path, mon
     assert np.abs(encode(model, noise) - encode(encoder.path, noise)).max() > 0.01
 
 
-def test_the_nearest_tokens_merge_by_their_sizes_and_keep_their_length():
-    x, sizes = (ir.val(name, ir.DataType.FLOAT, [1, 4, width]) for name, width in (("x", 2), ("sizes", 1)))
-    graph = ir.Graph([x, sizes], [], nodes=[end := ir.node("Identity", [x])], opset_imports={"": 20}, name="merging")
-    graph.outputs.extend(merged(Before(end), x, sizes, tokens=4, kept=3))
-    feed = {"x": np.float32([[[4, 3], [4, 3], [-9, 0], [3, 4]]]), "sizes": np.float32([[[1], [3], [1], [1]]])}
+def test_the_nearest_tokens_merge_and_keep_their_length():
+    x = ir.val("x", ir.DataType.FLOAT, [1, 4, 2])
+    graph = ir.Graph([x], [], nodes=[end := ir.node("Identity", [x])], opset_imports={"": 20}, name="merging")
+    graph.outputs.extend(merged(Before(end), x, tokens=4, kept=3))
+    feed = {"x": np.float32([[[4, 3], [4, 3], [-9, 0], [3, 4]]])}
     model = ir.to_proto(ir.Model(graph, ir_version=10)).SerializeToString()
     (tokens,), (counts,) = open_cpu(model).run(None, feed)
-    mean = np.array([3.75, 3.25])
+    mean = np.array([3.5, 3.5])
     np.testing.assert_allclose(tokens, [[4, 3], 5 * mean / np.linalg.norm(mean), [-9, 0]], rtol=1e-5)
-    assert counts.ravel().tolist() == [1, 4, 1]
+    assert counts.ravel().tolist() == [1, 2, 1]
 
 
 def test_every_layer_is_quantised_and_outliers_do_no_harm(with_each_gate):
     model = transformer(with_each_gate, merge=False)
     assert len(nodes(model, "MatMulIntegerToFloat")) == 1 + 6 * DEPTH
-    assert len(nodes(model, "ReduceMin")) == DEPTH + 1  # After each attention and for the last query, but no gate.
+    assert len(nodes(model, "ReduceMin")) == 1  # For the last query. Every other input has a fixed range or a floor.
     assert distance(model, with_each_gate) < 0.001
 
 

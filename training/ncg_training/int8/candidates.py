@@ -17,7 +17,7 @@ from ncg_training.int8.stand_ins import varied_images
 from ncg_training.int8.transformers import quantise_transformer
 
 # Raise it when a change to any step makes cached files and their features stale. Then rerun `benchmarks/int8.py`.
-_METHOD_VERSION = 3
+_METHOD_VERSION = 4
 
 
 def candidates(encoder: Encoder, calibration: Sequence[Path], progress: Progress) -> list[Callable[[], Path]]:

@@ -4,11 +4,11 @@ import numpy as np
 from onnxscript import ir
 
 from ncg_training.int8.attention import ATTENTION, add_to_logits
-from ncg_training.int8.editing import Before, array, constant, integers, is_constant, is_linear, rank
+from ncg_training.int8.editing import Before, array, integers, is_constant, is_linear, rank
 from ncg_training.int8.merging import merged
 
-# By depth. Earlier tokens are too unlike to merge, and later ones save little.
-_SHARES_KEPT = {0.5: 0.84, 0.7: 0.6}
+# Earlier tokens are too unlike to merge, and later ones save little.
+_MERGE_AT_DEPTH, _SHARE_KEPT = 0.6, 0.72
 _ELEMENTWISE = {"Add", "Mul", "Sigmoid", "Gelu", "Relu"}
 
 
@@ -38,30 +38,21 @@ def _merge_alike(graph: ir.Graph) -> dict[ir.Node, ir.Value]:
 
     Returns, for each later attention, the log of how many tokens each key stands for.
     """
-    log_sizes: dict[ir.Node, ir.Value] = {}
-    sizes, tokens = None, 0
-    # In a shallow network both depths fall in one block, which then takes the later share.
-    for norm, share in {_norm_at(depth, graph): share for depth, share in _SHARES_KEPT.items()}.items():
-        if not (norm and (stream := norm.inputs[0]) and stream.shape and isinstance(unmerged := stream.shape[1], int)):
-            break
-        if not (attentions := _attention_over(stream, graph)):
-            break
-        op, uses = Before(norm), list(stream.uses())
-        tokens, kept = tokens or unmerged, round(share * unmerged)
-        fewer, sizes = merged(op, stream, sizes or constant(op, np.ones((1, tokens, 1))), tokens, kept)
-        for user, index in uses:
-            user.replace_input_with(index, fewer)
-        log_sizes |= dict.fromkeys(attentions, op.Reshape(op.Log(sizes), integers(op, -1, 1, 1, kept)))
-        tokens = kept
-    return log_sizes
-
-
-def _norm_at(depth: float, graph: ir.Graph) -> ir.Node | None:
-    """The one after the attention that lies this far through the network."""
     nodes = list(graph)
     blocks = [place for place, node in enumerate(nodes) if node.op_type == ATTENTION]
-    following = nodes[blocks[int(depth * len(blocks))] :] if blocks else []
-    return next((node for node in following if node.op_type == "LayerNormalization"), None)
+    if not blocks:
+        return {}
+    following = nodes[blocks[int(_MERGE_AT_DEPTH * len(blocks))] :]
+    norm = next((node for node in following if node.op_type == "LayerNormalization"), None)
+    if not (norm and (stream := norm.inputs[0]) and stream.shape and isinstance(tokens := stream.shape[1], int)):
+        return {}
+    if not (attentions := _attention_over(stream, graph)):
+        return {}
+    op, uses, kept = Before(norm), list(stream.uses()), round(_SHARE_KEPT * tokens)
+    fewer, sizes = merged(op, stream, tokens, kept)
+    for user, index in uses:
+        user.replace_input_with(index, fewer)
+    return dict.fromkeys(attentions, op.Reshape(op.Log(sizes), integers(op, -1, 1, 1, kept)))
 
 
 def _attention_over(stream: ir.Value, graph: ir.Graph) -> list[ir.Node]:

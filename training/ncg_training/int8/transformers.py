@@ -12,7 +12,7 @@ from ncg_training.int8.gates import dither_first_gate, fold_gate_slopes
 from ncg_training.int8.moments import measure_inputs
 from ncg_training.int8.patches import quantise_patches
 from ncg_training.int8.products import quantise_products
-from ncg_training.int8.smoothing import smooth_norms
+from ncg_training.int8.smoothing import smooth
 from ncg_training.int8.stand_ins import varied_images
 from ncg_training.int8.tokens import shed_tokens
 
@@ -26,7 +26,8 @@ def quantise_transformer(encoder: Path, size: int, output: Path, merge: bool) ->
         model.opset_imports[ONNXRUNTIME] = 1
         fuse_attention(model)
         fold_gate_slopes(model)
-        peaks = smooth_norms(model.graph, folded, images := varied_images(size))
+        save(model, fused := Path(scratch, "fused.onnx"))
+        peaks = smooth(model.graph, fused, images := varied_images(size))
         dither_first_gate(model.graph)
         save(model, smoothed := Path(scratch, "smoothed.onnx"))
         layers = list(filter(is_linear, model.graph))
