@@ -27,7 +27,7 @@ from ncg_training.int8.stand_ins import blotches
 from ncg_training.learning import Trial, held_out_scores
 
 MOST_TOP1_LOSS = 0.007  # The promise is one point, and a sample of images can flatter.
-FEWEST_IMAGES, MOST_IMAGES = 200, 1000
+FEWEST_IMAGES, MOST_IMAGES = 200, 3000  # On a thousand, luck moves a counted loss by half a point.
 _MOST_EXTRA_FLAGS = 0.02
 _CALIBRATION_IMAGES = 48
 _LARGEST_ENCODER = 1_900_000_000  # The quantiser holds a model in one protobuf message.
