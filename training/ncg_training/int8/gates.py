@@ -34,12 +34,13 @@ def dither_first_gate(graph: ir.Graph) -> None:
 
     Many of these neurons are nearly silent. All would round to zero, and their errors would add up.
     """
-    fed_by_gates = (node for node in graph if is_linear(node) and floor_of(node.inputs[0]) and bias_of(node))
-    if (layer := next(fed_by_gates, None)) and (add := bias_of(layer)):
-        op, weight = Before(layer), array(layer.inputs[1])
-        offsets = np.random.default_rng(0).uniform(0, _DITHER, len(weight))
-        layer.replace_input_with(0, op.Add(layer.inputs[0], constant(op, offsets)))
-        assign(add, 1, array(add.inputs[1]) - offsets @ weight)
+    for layer in filter(is_linear, graph):
+        if floor_of(layer.inputs[0]) is not None and (add := bias_of(layer)):
+            op, weight = Before(layer), array(layer.inputs[1])
+            offsets = np.random.default_rng(0).uniform(0, _DITHER, len(weight))
+            layer.replace_input_with(0, op.Add(layer.inputs[0], constant(op, offsets)))
+            assign(add, 1, array(add.inputs[1]) - offsets @ weight)
+            return
 
 
 def floor_of(x: ir.Value | None) -> float | None:

@@ -43,7 +43,7 @@ def _by_squares(op: Builder, image: Any, mean: Any, std: Any, maps: Any) -> Any:
 
     pairs = op.Transpose(op.Reshape(image, integers(op, -1, 2, 3 * width, 2)), perm=[0, 2, 1, 3])
     padded = op.Pad(op.Reshape(pairs, integers(op, -1, height, width, 12)), integers(op, 0, *before, 0, 0, *after, 0))
-    # Normalised, the padding was of the mean colour.
+    # Normalised, the padding was of the mean colour. Here that is rounded to whole levels.
     border = np.pad(np.zeros((height, width)), [*zip(before, after, strict=True)], constant_values=1)
     squares = op.Add(padded, constant(op, border[..., None] * colour.round()[_INTERLEAVED % 3], np.uint8))
     pixels = op.Cast(op.Transpose(squares, perm=[0, 3, 1, 2]), to=ir.DataType.FLOAT)
