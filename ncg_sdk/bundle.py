@@ -23,6 +23,7 @@ EDGES = "edges.json"
 WEIGHTS = "weights.safetensors"
 ENCODER = "encoder.onnx"
 REASONER = "reasoner.onnx"
+ANYTHING_STATED = "anything_stated"  # The condition of the reasoner's `If`. Its first branch is right for any input.
 MODEL = "model.onnx"
 PROBE = "probe.png"
 FAMILIARITY = "familiarity.npz"

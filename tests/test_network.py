@@ -1,4 +1,5 @@
 import numpy as np
+import onnx
 import pytest
 import torch
 from hypothesis import given
@@ -10,9 +11,9 @@ from ncg_sdk.graph import MAX_LEVELS
 from ncg_sdk.interventions import as_arrays
 from ncg_sdk.onnx_runtime import OnnxReasoner
 from ncg_sdk.runtime import Reasoning
-from ncg_training.export import export_reasoner
 from ncg_training.network import DenseProposer, LabelProposer, Propagation, Reasoner
 from ncg_training.network.runs import SumDown, SumUp
+from ncg_training.reasoner_export import export_reasoner
 from strategies import agreeing_labels, dags, statements
 
 WIDTH = 6
@@ -61,8 +62,8 @@ def test_running_totals_stay_accurate_and_short_on_the_imagenet_graph():
 @given(dags(), kinds, st.data())
 def test_reasoning_by_level_equals_a_loop_over_the_nodes(graph, kind, data):
     model, told = random_reasoner(graph, kind), data.draw(statements(graph))
-    propagation = model.propagation
-    proposals = model.proposer(features(), propagation)[:, 0]
+    propagation, proposed = model.propagation, model.propose(features())
+    proposals = (proposed.own if kind == "labels" else proposed)[:, 0]
     weight = dict(zip(map(tuple, graph.edges.tolist()), propagation.edge_weights, strict=True))
     states, logits = [], []
     for node, parents in enumerate(graph.parents):
@@ -165,6 +166,17 @@ def test_onnx_agrees_with_torch_and_with_itself_at_every_batch_size(kind, tmp_pa
             for got, wanted, row_by_row in zip(together, expected, alone, strict=True):
                 np.testing.assert_allclose(got, wanted, atol=2e-3, rtol=1e-3)
                 np.testing.assert_array_equal(got, np.concatenate(row_by_row))
+
+
+def test_the_shortcut_gives_the_bits_that_the_long_way_does(tmp_path):
+    export_reasoner(random_reasoner(PETS, "labels"), WIDTH, path := tmp_path / "reasoner.onnx")
+    (choice,) = [node for node in onnx.load(path).graph.node if node.op_type == "If"]
+    steps = {branch.name: len(branch.g.node) for branch in choice.attribute}
+    assert steps["else_branch"] < steps["then_branch"] / 2
+    exported, inputs = OnnxReasoner(path), features(2).numpy()
+    short, long = (exported(inputs, *as_arrays(PETS, [{}, neighbour])).row(0) for neighbour in ({}, {0: 1.0}))
+    for got, wanted in zip(short, long, strict=True):
+        np.testing.assert_array_equal(got, wanted)
 
 
 @pytest.mark.parametrize("levels", [1, MAX_LEVELS])

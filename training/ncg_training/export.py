@@ -4,7 +4,6 @@ import shutil
 from pathlib import Path
 
 import msgspec
-import torch
 from PIL import Image
 from safetensors.torch import save
 
@@ -15,12 +14,11 @@ from ncg_sdk.familiarity import Familiarity
 from ncg_sdk.graph import Graph
 from ncg_sdk.manifest import Manifest, Variant, content_id
 from ncg_sdk.onnx_runtime import HALF_ENCODER
-from ncg_sdk.runtime import Reasoning
 from ncg_training.encoders import Encoder
 from ncg_training.int8 import Earned
 from ncg_training.network import Reasoner
-from ncg_training.onnx_files import export_module, halve, join
-from ncg_training.reasoner_tuning import tune
+from ncg_training.onnx_files import halve, join
+from ncg_training.reasoner_export import export_reasoner
 
 
 def write_model(folder: Path, graph: Graph, encoder: Encoder, reasoner: Reasoner) -> None:
@@ -39,13 +37,6 @@ def write_reasoner(folder: Path, reasoner: Reasoner, width: int) -> None:
     (folder / bundle.WEIGHTS).write_bytes(save(reasoner.state_dict()))
     export_reasoner(reasoner, width, folder / bundle.REASONER)
     join(folder / bundle.ENCODER, folder / bundle.REASONER, folder / bundle.MODEL)
-
-
-def export_reasoner(reasoner: Reasoner, width: int, path: Path) -> None:
-    concepts = len(reasoner.propagation.scale)
-    widths = {"features": width, "do_mask": concepts, "do_value": concepts}
-    export_module(reasoner, {name: torch.zeros(2, size) for name, size in widths.items()}, Reasoning._fields, path)
-    tune(path)
 
 
 def write_edges(path: Path, graph: Graph, weights: Floats, errors: Floats | None = None) -> None:

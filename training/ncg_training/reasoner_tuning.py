@@ -1,6 +1,5 @@
 """Changes to an exported reasoner that leave its equation alone and suit it to onnxruntime."""
 
-from pathlib import Path
 from typing import Any
 
 from onnx_ir.passes import common as passes
@@ -10,12 +9,10 @@ from onnxscript.rewriter.pattern import RewriteRule, RewriteRuleSet
 _BROADCASTING = {"Add", "Sub", "Mul", "Div", "Where", "Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"}
 
 
-def tune(path: Path) -> None:
-    model = ir.load(path)
+def tune(model: ir.Model) -> None:
     _give_scalars_full_rank(model.graph)
     _steady_logarithms(model)
     passes.RemoveUnusedNodesPass()(model)
-    ir.save(model, path)
 
 
 def _give_scalars_full_rank(graph: ir.Graph) -> None:

@@ -16,9 +16,9 @@ UPDATE_WIDTH = 64
 class Flow(NamedTuple):
     """One pass through the graph. Each is `[concepts, N, heads]`, but `fixed`, which is `[concepts, N, 1]`."""
 
-    fixed: Tensor
+    fixed: Tensor | None  # None where nothing can be.
     own: Tensor  # The proposal, or the value that a concept was fixed to.
-    weights: Tensor  # `[edges, N, 1]`; zero into a concept that is fixed.
+    weights: Tensor  # `[edges, N or 1, 1]`; zero into a concept that is fixed.
     totals: Tensor  # With the parents' messages, before phi.
     states: Tensor
 
@@ -44,10 +44,38 @@ class Propagation(nn.Module):
 
     def forward(self, proposals: Tensor, fixed: Tensor, truth: Tensor) -> Flow:
         """`proposals` is `[concepts, N, heads]`. Where `fixed`, `truth` is 0 or 1; both are `[concepts, N]`."""
+        return self._by_level(proposals, fixed.unsqueeze(-1), _fixed_states(truth))
+
+    def at_rest(self, states: Tensor) -> Flow:
+        """The pass that ends in `states` with nothing fixed, where there is no `phi`. It walks through no levels."""
+        return Flow(None, self.proposals_for(states), self.edge_weights.view(-1, 1, 1), states, states)
+
+    def disturb(self, rest: Flow, fixed: Tensor, truth: Tensor) -> Flow:
+        """`forward` of `rest`'s proposals. Only changes travel, so a state that none reaches is the same to the bit."""
+        fixed, held = fixed.unsqueeze(-1), _fixed_states(truth)
+        change = self._by_level(torch.zeros_like(rest.states), fixed, held - rest.states)
+        states = torch.where(fixed, held, rest.states + change.states)
+        return Flow(fixed, torch.where(fixed, held, rest.own + change.own), change.weights, states, states)
+
+    def proposals_for(self, states: Tensor) -> Tensor:
+        """`c - A^T c`: what to propose so that the parents' messages restore `states`, where there is no `phi`."""
+        proposals: Tensor = states - self.edges(states, self.edge_weights)
+        return proposals
+
+    def project(self, vectors: Tensor, flow: Flow) -> Tensor:
+        """`c[j] . w[j]`, `[concepts, N]`. A fixed concept keeps its value whatever its weight has become."""
+        scaled = _over_heads(vectors * self.scale.unsqueeze(1))
+        return (scaled if flow.fixed is None else torch.where(flow.fixed, flow.own[..., :1], scaled)).squeeze(-1)
+
+    def messages(self, flow: Flow) -> Tensor:
+        """What each edge adds to its child's projected total, `[edges, N]`."""
+        sent = flow.states.index_select(0, self.edges.source) * flow.weights
+        return _over_heads(sent * self.scale.index_select(0, self.edges.target).unsqueeze(1)).squeeze(-1)
+
+    def _by_level(self, proposals: Tensor, fixed: Tensor, held: Tensor) -> Flow:
         if self.training and self.noise:
             proposals = proposals + self.noise * torch.randn_like(proposals)
-        fixed = fixed.unsqueeze(-1)
-        own = torch.where(fixed, (2 * truth.unsqueeze(-1) - 1) * FIXED_LOGIT, proposals)
+        own = torch.where(fixed, held, proposals)
         weights = self.edge_weights.view(-1, 1, 1) * (~fixed).index_select(0, self.edges.target)
         children = self.child_in_level.view(-1, 1, 1).expand(-1, *own.shape[1:])
         levels = zip(
@@ -67,19 +95,9 @@ class Propagation(nn.Module):
         assert states is not None
         return Flow(fixed, own, weights, states if self.update is None else torch.cat(totals), states)
 
-    def proposals_for(self, states: Tensor) -> Tensor:
-        """`c - A^T c`: what to propose so that the parents' messages restore `states`, where there is no `phi`."""
-        proposals: Tensor = states - self.edges(states, self.edge_weights)
-        return proposals
 
-    def project(self, vectors: Tensor, flow: Flow) -> Tensor:
-        """`c[j] . w[j]`, `[concepts, N]`. A fixed concept keeps its value whatever its weight has become."""
-        return torch.where(flow.fixed, flow.own[..., :1], _over_heads(vectors * self.scale.unsqueeze(1))).squeeze(-1)
-
-    def messages(self, flow: Flow) -> Tensor:
-        """What each edge adds to its child's projected total, `[edges, N]`."""
-        sent = flow.states.index_select(0, self.edges.source) * flow.weights
-        return _over_heads(sent * self.scale.index_select(0, self.edges.target).unsqueeze(1)).squeeze(-1)
+def _fixed_states(truth: Tensor) -> Tensor:
+    return (2 * truth.unsqueeze(-1) - 1) * FIXED_LOGIT
 
 
 def _over_heads(terms: Tensor) -> Tensor:

@@ -6,7 +6,7 @@ from torch.nn.functional import softplus
 
 from ncg_sdk.graph import Graph
 from ncg_training.network.links import labels_to_broader_labels
-from ncg_training.network.propagation import FIXED_LOGIT, Propagation
+from ncg_training.network.propagation import FIXED_LOGIT, Flow, Propagation
 from ncg_training.network.runs import SumUp
 
 _ALMOST_ONE = 1 - 1e-4  # Any nearer, and float32 rounding would show in a logit.
@@ -30,7 +30,7 @@ class DenseProposer(nn.Module):
         first = [nn.Linear(width, width), nn.ReLU()] if hidden else []
         self.layers = nn.Sequential(*first, nn.Linear(width, concepts * heads))
 
-    def forward(self, features: Tensor, propagation: Propagation | None = None) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
         proposals: Tensor = self.layers((features - self.centre) * self.gain).unflatten(1, (-1, self.heads))
         return proposals.transpose(0, 1).contiguous()  # Every later step is several times slower on a view.
 
@@ -57,14 +57,15 @@ class LabelProposer(nn.Module):
         self._nesting = 0 if self.sum_narrower is None else int(self.sum_narrower.source.bincount().max())
         self.register_buffer("label_nodes", torch.tensor(graph.label_nodes), persistent=False)
 
-    def forward(self, features: Tensor, propagation: Propagation) -> Tensor:
+    def forward(self, features: Tensor, propagation: Propagation) -> Flow:
+        """The proposals, with the rest of the pass that they give, which is known already."""
         log_p = self.classifier(features).log_softmax(1).T.contiguous()
         mass = self.sum_up(log_p.exp()).clamp(1 - _ALMOST_ONE, _ALMOST_ONE)
         # Were a prior's state below the fixed value, calling it false would raise its children.
         bound = FIXED_LOGIT * propagation.scale.clamp(max=1.0)
         priors = torch.maximum(torch.minimum((mass / (1 - mass)).log(), bound), -bound)
         logits = priors.index_copy(0, self.label_nodes, self._label_logits(log_p))
-        return propagation.proposals_for((logits / propagation.scale).unsqueeze(-1))
+        return propagation.at_rest((logits / propagation.scale).unsqueeze(-1))
 
     def _label_logits(self, log_p: Tensor) -> Tensor:
         """The logits from which the readout recovers `log_p`, `[labels, N]`."""

@@ -28,6 +28,10 @@ class Readout(nn.Module):
         log_scores = -softplus(-labels)  # logsigmoid exports as log(sigmoid(x)), which underflows.
         return log_scores if self.sum_narrower is None else log_scores - self.sum_narrower(softplus(labels))
 
+    def label_logits(self, logits: Tensor) -> Tensor:
+        """`[labels, N]`, whose softmax is the answer where nothing is stated."""
+        return self.log_scores(logits) / self.temperature
+
     def forward(self, logits: Tensor, stated: Tensor, fixed: Tensor, values: Tensor) -> Tensor:
         """Label probabilities `[N, labels]`, all zero where no label is left. The inputs are `[concepts, N]`.
 
@@ -37,5 +41,4 @@ class Readout(nn.Module):
         agreement, log_odds = self.sum_down(torch.stack([signs, (unsure / (1 - unsure)).log()], dim=1)).unbind(1)
         # A label is allowed if it lies under every true concept and under no false one.
         allowed: Tensor = agreement > signs.relu().sum(0) - 0.5
-        log_weights = self.log_scores(logits) / self.temperature + log_odds
-        return torch.where(allowed, log_weights, _RULED_OUT).T.softmax(1) * allowed.T
+        return torch.where(allowed, self.label_logits(logits) + log_odds, _RULED_OUT).T.softmax(1) * allowed.T
