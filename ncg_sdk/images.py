@@ -20,6 +20,7 @@ from ncg_sdk.arrays import Pixels
 from ncg_sdk.colours import eight_bit as eight_bit
 from ncg_sdk.colours import on_white_in_srgb
 from ncg_sdk.errors import ImageError, first_line
+from ncg_sdk.resampling import Box, resample
 
 pillow_heif.register_heif_opener()
 # Pillow warns, without naming the file, of what is dealt with here. A program's own filters come first.
@@ -198,20 +199,13 @@ def _check_hidden_work(image: Image.Image, data: bytes) -> None:
 
 
 def _render(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    return on_white_in_srgb(_resize(eight_bit(image), preprocessing), image.info.get("icc_profile"))
+    box = kept_box(*image.size, preprocessing)
+    square = resample(eight_bit(image), box, preprocessing.size, preprocessing.interpolation)
+    return on_white_in_srgb(square, image.info.get("icc_profile"))
 
 
-def kept_box(width: int, height: int, preprocessing: Preprocessing) -> tuple[float, float, float, float]:
+def kept_box(width: int, height: int, preprocessing: Preprocessing) -> Box:
     """The part of an image that the encoder sees: left, top, right and bottom."""
     across, down = (width, height) if preprocessing.mode == "squash" else (min(width, height),) * 2
     left, top = (width - across * preprocessing.crop_fraction) / 2, (height - down * preprocessing.crop_fraction) / 2
     return left, top, width - left, height - top
-
-
-def _resize(image: Image.Image, preprocessing: Preprocessing) -> Image.Image:
-    return image.resize(
-        (preprocessing.size, preprocessing.size),
-        Image.Resampling[preprocessing.interpolation.upper()],
-        box=kept_box(*image.size, preprocessing),
-        reducing_gap=3,
-    )
