@@ -36,9 +36,14 @@ app.add_typer(graph.app, name="graph")
 def _start_quickly() -> None:
     """These save up to a quarter of a short run: imports make little garbage, and answering needs no BLAS threads."""
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     if sys.argv[1:2] in (["predict"], ["ask"], ["explain"]):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # torch imports it, and it would print its objects as leaks.
+        gc.freeze()
 
 
 def main() -> None:

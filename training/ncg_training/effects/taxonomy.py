@@ -66,8 +66,11 @@ def sample_rows(labels: Indices, budget: int, seed: int) -> tuple[Indices, Float
     quotas = np.ceil(budget / 2 * (1 / np.count_nonzero(counts) + counts / len(labels))).clip(max=counts)
     order = np.lexsort([np.random.default_rng(seed).random(len(labels)), labels])
     rank_in_label = np.arange(len(labels)) - np.repeat(counts.cumsum() - counts, counts)
-    rows = np.sort(order[rank_in_label < quotas[labels[order]]])
-    return rows, (counts[labels[rows]] / quotas[labels[rows]]).astype(np.float32)
+    # In steps: on numpy's stubs, mypy's time is exponential in the depth of indexing.
+    within_quota: Flags = rank_in_label < quotas[labels[order]]
+    rows: Indices = np.sort(order[within_quota])
+    kept: Indices = labels[rows]
+    return rows, (counts[kept] / quotas[kept]).astype(np.float32)
 
 
 def _totals(graph: Graph, counts: Indices) -> Indices:
