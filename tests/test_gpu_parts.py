@@ -128,6 +128,19 @@ def test_a_jpeg_that_only_its_decoder_finds_damaged_fails_alone():
     assert differences([jpeg()], SMALL).max() < 2
 
 
+def test_a_jpeg_that_gives_two_sizes_is_left_to_the_cpu():
+    start = (photo := jpeg((64, 64))).index(b"\xff\xc0")
+    frame = photo[start : start + 19]
+    two_sizes = photo.replace(frame, frame + frame.replace(b"\0\x40\0\x40", (7000).to_bytes(2) * 2))
+    assert two_sizes.count(b"\xff\xc0\0\x11") == 2
+    assert not ordinary_jpeg(two_sizes, SMALL)
+
+
+def test_the_kernel_never_reads_past_a_decoded_image(monkeypatch):
+    monkeypatch.setattr(decoder, "decode_jpeg", lambda *_: [torch.zeros(3, 8, 8, dtype=torch.uint8, device=DEVICE)])
+    assert differences([jpeg()], SMALL).max() == 0
+
+
 def test_real_files_decode_as_on_the_cpu():
     files = [path for folder in ("formats", "photos") for path in sorted(shared(folder).rglob("*")) if path.is_file()]
     if DEVICE == "cpu":  # Triton's interpreter takes a second for each.
@@ -184,7 +197,7 @@ def test_the_fp16_export_runs_in_bound_buffers_at_any_batch_size(colour_model):
     pixels = decode_each(PAINTINGS, preprocessing).pixels
     for rows in (len(pixels), 3, 1):
         features, expected = half(pixels[-rows:]), exact(pixels[-rows:])
-        assert max(map(cosine_distance, features, expected)) < TOLERANCE
+        assert max(map(cosine_distance, features, expected, strict=True)) < TOLERANCE
         assert not np.array_equal(features, expected)
 
 

@@ -49,7 +49,8 @@ def _read_header(data: bytes, preprocessing: Preprocessing) -> Jpeg | None:
     (width, height), info = image.size, image.info
     channel_ids = bytes(layer[0] for layer in image.layer)
     is_ycbcr = image.mode == "RGB" and info.get("adobe_transform", 1) == 1 and channel_ids != b"RGB"
-    if not is_ycbcr or "progressive" in info:
+    has_one_frame = len(channel_ids) == 3
+    if not is_ycbcr or not has_one_frame or "progressive" in info:
         return None
     if min(width, height) < _LEAST_SIDE or width * height > _MOST_PIXELS:
         return None

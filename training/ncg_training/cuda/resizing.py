@@ -27,6 +27,8 @@ def resize_into(
 ) -> None:
     """Fills the rows of `pixels`, `[N, size, size, 3]`, that `jpegs` names. Each of `decoded` is `[3, H, W]`."""
     device, size = pixels.device.type, preprocessing.size
+    if [image.shape for image in decoded] != [(3, jpeg.shape.height, jpeg.shape.width) for jpeg in jpegs.values()]:
+        raise RuntimeError("A JPEG has another size than its header gave.")  # The kernel would read past it.
     sources = [image.contiguous() for image in decoded]
     profiles = {jpeg.profile for jpeg in jpegs.values() if jpeg.profile}
     tables = {profile: upload(srgb_table(profile), device) for profile in profiles}
