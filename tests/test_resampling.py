@@ -34,4 +34,5 @@ def test_the_simd_resizer_gives_pillows_pixels(size, mode, preprocessing):
             image.resize((side, side), Image.Resampling[interpolation.upper()], box),
         )
     )
-    assert np.abs(got - wanted).max() <= 3
+    # Each multiplies by the alpha and later divides by it, which rounds twice more.
+    assert np.abs(got - wanted).max() <= (5 if mode.endswith("A") else 3)

@@ -17,7 +17,7 @@ from ncg_training.cache import cache_dir, digest
 from ncg_training.onnx_files import export_module
 
 # Raise it when a change to the export, or to the decoder's pixels, makes cached work stale.
-CACHE_VERSION = 1
+CACHE_VERSION = 2
 
 
 class _Export(msgspec.Struct):
@@ -63,7 +63,7 @@ class Encoder:
         try:
             export = msgspec.json.decode((self.folder / "export.json").read_bytes(), type=_Export)
             intact = all(file_hash(self.folder / name) == expected for name, expected in export.files.items())
-        except (OSError, msgspec.DecodeError):
+        except OSError, msgspec.DecodeError:
             return None
         return export if intact else None
 
