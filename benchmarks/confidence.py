@@ -132,7 +132,7 @@ def unfamiliar(bundle: Bundle, train: Examples, test: Examples) -> None:
         familiarity = fit_familiarity(known, folds, others, len(kept))
         features, is_known = test.tensors()[0], np.isin(test.labels, kept)
         probabilities = reasoner.label_logits(features).softmax(1).numpy()
-        shares = np.array(list(map(familiarity, features.numpy(), probabilities)))
+        shares = np.array(list(map(familiarity, features.numpy(), probabilities, strict=True)))
         areas = [roc_auc_score(is_known, scores) for scores in (shares, probabilities.max(1))]
         rows.append([*areas, (shares[~is_known] < UNFAMILIAR).mean(), (shares[is_known] < UNFAMILIAR).mean()])
     summarise(["AUROC, ours", "AUROC, top probability", "left-out labels flagged", "known labels flagged"], rows)

@@ -1,6 +1,6 @@
 """Edge effects beside other implementations.
 
-python benchmarks/effects.py agreement    # DoWhy and EconML, from the extra `bench`
+python benchmarks/effects.py agreement    # DoWhy and EconML; docs/edge-weights.md installs them
 python benchmarks/effects.py speed        # a per-edge scikit-learn loop
 """
 

@@ -46,7 +46,7 @@ def race(models: dict[str, Path], images: Pixels) -> None:
     print(f"| form | ms an image, alone | in batches of {BATCH} | cosine to fp32, mean | worst |\n" + "|---" * 5 + "|")
     for name in models:
         alone, batched = (1000 * np.median(seconds[name, batch]) for batch in (1, BATCH))
-        cosines = 1 - np.array(list(map(cosine_distance, features[name], features["fp32"])))
+        cosines = 1 - np.array(list(map(cosine_distance, features[name], features["fp32"], strict=True)))
         print(f"| {name} | {alone:.1f} | {batched:.1f} | {cosines.mean():.4f} | {cosines.min():.4f} |", flush=True)
 
 

@@ -149,7 +149,7 @@ def close(got, expected):
     if isinstance(got, dict) and isinstance(expected, dict):
         return got.keys() == expected.keys() and all(close(got[key], expected[key]) for key in got)
     if isinstance(got, list) and isinstance(expected, list):
-        return len(got) == len(expected) and all(map(close, got, expected))
+        return len(got) == len(expected) and all(map(close, got, expected, strict=True))
     return abs(got - expected) <= TOLERANCE if type(got) is type(expected) is float else got == expected
 
 

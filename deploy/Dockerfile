@@ -1,7 +1,7 @@
 # From the repository's root:
 #   docker build -f deploy/Dockerfile -t ncg .
 #   docker build -f deploy/Dockerfile -t ncg:gpu --target gpu .
-FROM python:3.11-slim AS base
+FROM python:3.14-slim AS base
 ENV PIP_NO_CACHE_DIR=1 NCG_BUNDLE=/bundle
 EXPOSE 50051 9090
 # The server refuses this host until it is given a token or a client authority.
@@ -9,6 +9,9 @@ ENTRYPOINT ["ncg", "serve", "--host", "0.0.0.0", "--metrics-port", "9090"]
 
 # The CUDA libraries come as wheels, and the NVIDIA Container Toolkit supplies the driver.
 FROM base AS gpu
+# Triton builds its launcher at the first start, and keeps it in a cache.
+RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
+ENV TRITON_CACHE_DIR=/tmp/triton
 RUN --mount=target=/source,rw pip install "/source[gpu]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENTRYPOINT ["ncg", "serve", "--host", "0.0.0.0", "--metrics-port", "9090", "--device", "cuda"]

@@ -7,15 +7,11 @@ import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, TypeVar
 
 from ncg_sdk.errors import ImageError, NcgError
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-class Batcher(Generic[Item, Result]):
+class Batcher[Item, Result]:
     """Each free worker takes its share of what is waiting, so batches form under load and nothing waits for one.
 
     `process` gives a result or an error for each item. An item cancelled in time is dropped at once, unprocessed.
@@ -92,7 +88,7 @@ class Batcher(Generic[Item, Result]):
         return batch
 
 
-def in_order(futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result | ImageError]:
+def in_order[Result](futures: Iterable[Future[Result]], ahead: int) -> Iterator[Result | ImageError]:
     """The results of lazily submitted work, with at most `ahead` under way. A bad image fails alone."""
     pending: deque[Future[Result]] = deque()
 

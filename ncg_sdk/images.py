@@ -106,7 +106,7 @@ def decode(image: ImageInput, preprocessing: Preprocessing) -> Pixels:
         cause = str(error)
     except MemoryError:
         cause = "there is not enough memory to decode it. Scale it down."
-    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+    except Image.DecompressionBombError, Image.DecompressionBombWarning:
         cause = "it has too many pixels. Scale it down."
     except Exception as error:  # Decoders raise many types on damaged files.
         cause = f"it is damaged ({first_line(error)}). Save or download it again."

@@ -65,17 +65,17 @@ class Spellings:
 class NameIndex:
     """A concept's own id or name outranks another's synonym: "dog" is the animal, not the hot dog."""
 
-    def __init__(self, concepts: Iterable["Concept"]) -> None:
+    def __init__(self, concepts: Iterable[Concept]) -> None:
         self._concepts = {concept.id: concept for concept in concepts}
         own = self._group((name, c) for c in self._concepts.values() for name in (c.id, c.name))
         synonyms = self._group((name, c) for c in self._concepts.values() for name in c.synonyms)
         self._matches = synonyms | own
 
-    def matches(self, name: str) -> list["Concept"]:
+    def matches(self, name: str) -> list[Concept]:
         """Every concept that `name` could mean."""
         return list(self._matches.get(normalise(name), {}).values())
 
-    def resolve(self, name: str) -> "Concept":
+    def resolve(self, name: str) -> Concept:
         """The one concept that `name` means."""
         matches = self.matches(name)
         if len(matches) == 1:
@@ -95,13 +95,13 @@ class NameIndex:
         containing = [known for known in self._matches if f" {wanted} " in f" {known} "]
         return list(dict.fromkeys(close + containing))[:most]
 
-    def describe(self, concept: "Concept") -> str:
+    def describe(self, concept: Concept) -> str:
         """Enough to tell a concept from its namesakes."""
         under = " and ".join(self._concepts[parent].name for parent in concept.parents)
         return f"{concept.id} ({concept.name}{f', under {under}' if under else ''})"
 
     @staticmethod
-    def _group(names: Iterable[tuple[str, "Concept"]]) -> dict[str, dict[str, "Concept"]]:
+    def _group(names: Iterable[tuple[str, Concept]]) -> dict[str, dict[str, Concept]]:
         groups: dict[str, dict[str, Concept]] = {}
         for name, concept in names:
             groups.setdefault(normalise(name), {})[concept.id] = concept

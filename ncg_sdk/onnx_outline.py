@@ -55,7 +55,7 @@ def read_outline(path: Path) -> Outline:
             raise ValueError(_NOT_ONNX) from None
 
 
-def _outline(model: "_Message") -> Outline:
+def _outline(model: _Message) -> Outline:
     graph = model.only(_MODEL_GRAPH)
     metadata_keys = {pair.text(1) for pair in model.each(_MODEL_METADATA)}
     outline = Outline(_ports(graph, _GRAPH_INPUT), _ports(graph, _GRAPH_OUTPUT), metadata_keys)
@@ -75,7 +75,7 @@ def _outline(model: "_Message") -> Outline:
     return outline
 
 
-def _ports(graph: "_Message", number: int) -> dict[str, Port]:
+def _ports(graph: _Message, number: int) -> dict[str, Port]:
     ports = {}
     for value in graph.each(number):
         tensor = value.only(2).only(1)  # Its type, which is to be a tensor's.
@@ -112,10 +112,10 @@ class _Message:
         if at != end:
             raise ValueError(_NOT_ONNX)
 
-    def each(self, number: int) -> list["_Message"]:
+    def each(self, number: int) -> list[_Message]:
         return [_Message(self.data, start, end) for start, end in self.spans.get(number, ())]
 
-    def only(self, number: int) -> "_Message":
+    def only(self, number: int) -> _Message:
         return _Message(self.data, *self._single(number))
 
     def text(self, number: int) -> str:

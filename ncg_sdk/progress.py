@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class Progress:
@@ -15,7 +12,7 @@ class Progress:
         """Gives the function that is told how many more are done."""
         yield lambda more: None
 
-    def track(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+    def track[T](self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         """Pass `items` through, counting them."""
         with self.count(description, len(items) if isinstance(items, Sized) else total) as advance:
             for item in items:

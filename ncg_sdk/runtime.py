@@ -19,7 +19,7 @@ class Reasoning(NamedTuple):
     evidence: Floats  # [concepts]
     messages: Floats  # [edges]
 
-    def row(self, index: int) -> "Reasoning":
+    def row(self, index: int) -> Reasoning:
         return Reasoning(*(output[index] for output in self))
 
 

@@ -147,7 +147,7 @@ def test_labels_left_out_are_noticed_better_than_by_the_top_probability():
     def judge(examples):
         features, _ = examples.tensors()
         probabilities = reasoner.label_logits(features).softmax(1).numpy()
-        shares = np.array(list(map(familiarity, features.numpy(), probabilities)), dtype=float)
+        shares = np.array(list(map(familiarity, features.numpy(), probabilities, strict=True)), dtype=float)
         assert (np.isnan(shares) == (probabilities.argmax(1) == 8)).all()  # Label 8 had no images to judge by.
         return np.stack([shares, probabilities.max(1)], axis=1)[~np.isnan(shares)]
 

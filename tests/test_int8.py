@@ -77,7 +77,7 @@ def encode(model, images=IMAGES):
 
 
 def distance(model, encoder, images=IMAGES):
-    return max(map(cosine_distance, encode(model, images), encode(encoder.path, images)))
+    return max(map(cosine_distance, encode(model, images), encode(encoder.path, images), strict=True))
 
 
 def nodes(model, operator):

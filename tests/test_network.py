@@ -162,7 +162,9 @@ def test_onnx_agrees_with_torch_and_with_itself_at_every_batch_size(kind, tmp_pa
             inputs = 3 * features(rows)  # Large enough to saturate a careless sigmoid.
             expected = model(inputs, torch.tensor(mask), torch.tensor(values))
             together = exported(inputs.numpy(), mask, values)
-            alone = zip(*map(exported, inputs.numpy()[:, None], mask[:, None], values[:, None]), strict=True)
+            alone = zip(
+                *map(exported, inputs.numpy()[:, None], mask[:, None], values[:, None], strict=True), strict=True
+            )
             for got, wanted, row_by_row in zip(together, expected, alone, strict=True):
                 np.testing.assert_allclose(got, wanted, atol=2e-3, rtol=1e-3)
                 np.testing.assert_array_equal(got, np.concatenate(row_by_row))

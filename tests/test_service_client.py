@@ -129,7 +129,9 @@ def test_predict_many_keeps_order_and_a_bad_image_fails_alone(client, colour_mod
 def test_threads_that_share_a_client_each_get_their_own_answer(client, colour_model):
     facts = [{"Warm": index / len(PHOTOS)} for index in range(len(PHOTOS))]
     with ThreadPoolExecutor(16) as pool:
-        assert list(pool.map(client.predict, PHOTOS, facts)) == list(map(colour_model.predict, PHOTOS, facts))
+        assert list(pool.map(client.predict, PHOTOS, facts)) == list(
+            map(colour_model.predict, PHOTOS, facts, strict=True)
+        )
 
 
 def test_a_known_handle_spares_the_encoder_and_a_lost_one_is_replaced_once(client, colour_server):

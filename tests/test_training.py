@@ -130,7 +130,7 @@ def test_names_alone_make_a_classifier_on_the_real_clip(tmp_path):
         assert model.runtime.encoder.description == "onnxruntime int8 on cpu"
         pixels = np.stack([decode(folder / name, manifest.preprocessing) for name in photos.values()])
         exact = fp32_encoder(tmp_path / "out" / "encoder.onnx")(pixels)
-        assert max(map(cosine_distance, model.runtime.encoder(pixels), exact)) < 0.005
+        assert max(map(cosine_distance, model.runtime.encoder(pixels), exact, strict=True)) < 0.005
 
 
 def test_clip_matches_open_clip_even_when_named_without_its_activation():

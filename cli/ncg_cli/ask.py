@@ -62,7 +62,7 @@ def ask(
 
 
 class _Conversation:
-    def __init__(self, dialogue: "Dialogue", on_stderr: bool) -> None:
+    def __init__(self, dialogue: Dialogue, on_stderr: bool) -> None:
         self._dialogue, self._on_stderr = dialogue, on_stderr
 
     def hold(self) -> None:

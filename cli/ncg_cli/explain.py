@@ -71,7 +71,7 @@ def explain(
 
 
 def _explain_image(
-    load: Callable[[], "Model"], image: str, facts: dict[str, float], options: "Options", output: _Output
+    load: Callable[[], Model], image: str, facts: dict[str, float], options: Options, output: _Output
 ) -> None:
     import json
 
@@ -102,7 +102,7 @@ def _explain_image(
 
 
 def _explain_folder(
-    load: Callable[[], "Model"], folder: str, facts: dict[str, float], options: "Options", output: _Output
+    load: Callable[[], Model], folder: str, facts: dict[str, float], options: Options, output: _Output
 ) -> None:
     import json
 

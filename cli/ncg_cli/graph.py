@@ -82,7 +82,7 @@ def find(
     terminal.show(search(_open(graph_source, bundle), text))
 
 
-def _open(source: str | None, bundle: Path) -> "Graph":
+def _open(source: str | None, bundle: Path) -> Graph:
     from ncg_cli.progress import TerminalProgress
     from ncg_training.graphs import graph_or_bundle
 

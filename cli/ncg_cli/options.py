@@ -46,7 +46,7 @@ LabelledOption = Annotated[
 ]
 
 
-def runtime_named(name: RuntimeName, for_long: bool) -> "RuntimeFactory":
+def runtime_named(name: RuntimeName, for_long: bool) -> RuntimeFactory:
     """torch takes seconds to start, so `auto` prefers it only for a job that runs `for_long`."""
     from ncg_sdk.onnx_runtime import onnx_runtime
     from ncg_training import cuda

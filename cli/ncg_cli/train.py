@@ -65,7 +65,7 @@ def train(
     show(["", f"Wrote {bundle}", *describe(manifest, concepts), "", f"Try: {shlex.join(command)}"])
 
 
-def _example(graph: "Graph") -> str:
+def _example(graph: Graph) -> str:
     """A concept that is worth stating: the one that comes nearest to halving the labels."""
     node = min(range(len(graph.concepts)), key=lambda i: abs(2 * len(graph.labels_under(i)) - len(graph.labels)))
     return graph.spelling(node)

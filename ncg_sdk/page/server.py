@@ -112,7 +112,7 @@ class _Handler(BaseHTTPRequestHandler):
         try:
             self._check_origin()
             code, (content_type, body) = HTTPStatus.OK, handle()
-        except (TimeoutError, ConnectionError):
+        except TimeoutError, ConnectionError:
             raise
         except Exception as error:
             code, message = _explain(error)

@@ -33,7 +33,7 @@ class Pool(NamedTuple):
     chunks_at_once: int
 
 
-def score_on_ray(job: Job, chunks: Iterable[Chunk], address: str, workers: int | None) -> Generator[Event, None, None]:
+def score_on_ray(job: Job, chunks: Iterable[Chunk], address: str, workers: int | None) -> Generator[Event]:
     """Chunks as they finish. `chunks` is sent to the cluster and iterated there."""
     with connected(address):
         pool = plan_pool([node["Resources"] for node in ray.nodes() if node["Alive"]], job.device, workers)

@@ -54,7 +54,7 @@ def file_stamp(path: str | os.PathLike[str]) -> str:
     """A file's size and time of writing, or nothing if there is no such file."""
     try:
         status = os.stat(path)  # noqa: PTH116 (A Path would triple the cost.)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return ""
     return f"{status.st_size}@{status.st_mtime_ns}"
 

@@ -40,7 +40,7 @@ def with_cell(do: Do, cell: str) -> Do:
     if cell.startswith("{"):
         try:
             stated = _as_statements(json.loads(cell, object_pairs_hook=list))
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise InterventionError(f"Cannot read {cell[:100]!r} as JSON. Write grouse=1; parrot=0.") from None
     else:
         stated = re.split(r"[;\n]", _COMMA_AFTER_VALUE.sub(r"\1;", cell))

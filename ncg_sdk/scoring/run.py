@@ -102,7 +102,7 @@ def score(
 
 def _start(
     job: Job, backlog: Backlog, images: int, workers: int | None, ray: str | None, progress: Progress
-) -> Generator[Event, None, None]:
+) -> Generator[Event]:
     if ray:
         try:
             from ncg_sdk.scoring.cluster import score_on_ray
@@ -117,7 +117,7 @@ def _start(
     return score_in_workers(job, backlog, workers)
 
 
-def _record(events: Generator[Event, None, None], journal: Journal, total: int | None, progress: Progress) -> None:
+def _record(events: Generator[Event], journal: Journal, total: int | None, progress: Progress) -> None:
     announced = set()
     with closing(events), progress.count("Scoring", total, journal.totals()[0]) as advance:
         for event in events:

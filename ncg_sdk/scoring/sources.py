@@ -146,4 +146,6 @@ def _names_manifests(source: str) -> bool:
 
 
 def _has_parts_like(parts: Sequence[str], patterns: Sequence[str]) -> bool:
-    return any(all(map(fnmatch, parts[start:], patterns)) for start in range(len(parts) - len(patterns) + 1))
+    return any(
+        all(map(fnmatch, parts[start:], patterns, strict=False)) for start in range(len(parts) - len(patterns) + 1)
+    )

@@ -19,12 +19,12 @@ from ncg_sdk.sessions import cpu_count
 _MAX_DEATHS = 3  # Of workers that held the same chunk.
 
 
-def score_here(job: Job, chunks: Iterable[Chunk]) -> Generator[Event, None, None]:
+def score_here(job: Job, chunks: Iterable[Chunk]) -> Generator[Event]:
     with closing(Scorer(job)) as scorer:
         yield from scorer.score(chunks)
 
 
-def score_in_workers(job: Job, chunks: Iterable[Chunk], count: int) -> Generator[Event, None, None]:
+def score_in_workers(job: Job, chunks: Iterable[Chunk], count: int) -> Generator[Event]:
     """Chunks as they finish. A worker that dies is replaced, and what it held is handed out again."""
     share = max(1, cpu_count() // count)
     cores = None if uses_gpu(job.device) else share
@@ -49,7 +49,7 @@ def score_in_workers(job: Job, chunks: Iterable[Chunk], count: int) -> Generator
                 worker = workers[connection]
                 try:
                     event = worker.receive()
-                except (EOFError, OSError):
+                except EOFError, OSError:
                     _stop(workers.pop(connection))
                     _judge_death(worker, deaths)
                     retries += worker.held.values()

@@ -13,7 +13,7 @@ from ncg_sdk.options import DEFAULT_TOP
 from ncg_sdk.prediction import Prediction
 from ncg_sdk.service import ncg_pb2 as pb
 from ncg_sdk.service.connection import Connection, ConnectOptions
-from ncg_sdk.service.exchanges import Exchange, Exchanges, Outcome, Query
+from ncg_sdk.service.exchanges import Exchange, Exchanges, Query
 from ncg_sdk.service.pipeline import in_order
 from ncg_sdk.service.uploads import upload
 from ncg_sdk.service.wire import pack_query
@@ -32,7 +32,7 @@ class AsyncClient:
 
     def predict_many(
         self, images: Iterable[ImageInput], do: Do | None = None, top: int = DEFAULT_TOP, **options: Any
-    ) -> AsyncGenerator[Prediction | ImageError, None]:
+    ) -> AsyncGenerator[Prediction | ImageError]:
         query, images = pack_query(do, top, options), each_held_still(images)
 
         async def calls() -> AsyncIterator[asyncio.Task[Prediction | ImageError]]:
@@ -77,7 +77,7 @@ def connect_async(address: str | Sequence[str] = "localhost:50051", **options: U
     return AsyncClient(address, Connection(**options))
 
 
-async def _run(exchange: Exchange[Outcome]) -> Outcome:
+async def _run[Outcome](exchange: Exchange[Outcome]) -> Outcome:
     try:
         call = next(exchange)
         while True:

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import grpc
 from google.protobuf.message import DecodeError, Message
@@ -17,9 +17,6 @@ from google.protobuf.message import DecodeError, Message
 from ncg_sdk.errors import NcgError
 from ncg_sdk.service import wire
 from ncg_sdk.service.threads import AtOnce
-
-Request = TypeVar("Request", bound=Message)
-Failure = TypeVar("Failure", bound=BaseException)
 
 
 class Call:
@@ -32,7 +29,7 @@ class Call:
         self._unended = threading.Lock()
         self._work: set[Future[Any]] | None = None
 
-    def read(self, kind: type[Request]) -> Request | None:
+    def read[Request: Message](self, kind: type[Request]) -> Request | None:
         try:
             data = next(self._requests, None)
         except grpc.RpcError as error:
@@ -93,7 +90,7 @@ def on_arrival(admit: Callable[[Call], None]) -> Any:
     return grpc.stream_stream_rpc_method_handler(arrive)
 
 
-def without_frames(error: Failure) -> Failure:
+def without_frames[Failure: BaseException](error: Failure) -> Failure:
     """A traceback holds the request, in a cycle that would keep its image until the next full collection."""
     error.__context__ = None
     return error.with_traceback(None)

@@ -5,13 +5,10 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import TypeVar
 
 from ncg_sdk.errors import BusyError
 from ncg_sdk.service import metrics
 from ncg_sdk.service.alarms import TICK
-
-Result = TypeVar("Result")
 
 
 class Capacity:
@@ -55,7 +52,7 @@ class Capacity:
         finally:
             self.release()
 
-    def hold_for(
+    def hold_for[Result](
         self, start: Callable[[], Future[Result]], size: int = 0, while_waiting: Callable[[], None] | None = None
     ) -> Future[Result]:
         """Takes room, starts the work, and gives the room back when that is done or cancelled."""

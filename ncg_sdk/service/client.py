@@ -16,7 +16,7 @@ from ncg_sdk.options import DEFAULT_TOP
 from ncg_sdk.prediction import Prediction
 from ncg_sdk.service import ncg_pb2 as pb
 from ncg_sdk.service.connection import Connection, ConnectOptions
-from ncg_sdk.service.exchanges import Exchange, Exchanges, Outcome, Query
+from ncg_sdk.service.exchanges import Exchange, Exchanges, Query
 from ncg_sdk.service.uploads import upload
 from ncg_sdk.service.wire import pack_query
 
@@ -60,7 +60,7 @@ def connect(address: str | Sequence[str] = "localhost:50051", **options: Unpack[
     return Client(address, Connection(**options))
 
 
-def _run(exchange: Exchange[Outcome]) -> Outcome:
+def _run[Outcome](exchange: Exchange[Outcome]) -> Outcome:
     try:
         call = next(exchange)
         while True:

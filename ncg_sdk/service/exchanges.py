@@ -11,7 +11,7 @@ import time
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import grpc
 from google.protobuf.message import Message
@@ -47,8 +47,7 @@ class Memory:
     address: str
 
 
-Outcome = TypeVar("Outcome")
-Exchange = Generator[Call, Any, Outcome]
+type Exchange[Outcome] = Generator[Call, Any, Outcome]
 Query = dict[str, Any]
 
 
@@ -79,7 +78,7 @@ class Exchanges:
             try:
                 reply = yield from self._ask(memory.address, "Intervene", request, deadline)
                 return wire.unpack(reply, memory.image.name, memory)
-            except (HandleError, UnavailableError, BusyError):
+            except HandleError, UnavailableError, BusyError:
                 pass  # Any replica can start again from the image.
         again = yield from self.predict(memory.image, query, deadline)
         memory.handle, memory.address = again.memory.handle, again.memory.address

@@ -15,7 +15,7 @@ from ncg_sdk.errors import AccessError, BusyError, DeadlineError, NcgError, Serv
 from ncg_sdk.service import metrics, wire
 from ncg_sdk.service import ncg_pb2 as pb
 from ncg_sdk.service.alarms import TICK, Alarms
-from ncg_sdk.service.calls import Call, Request, on_arrival, without_frames
+from ncg_sdk.service.calls import Call, on_arrival, without_frames
 from ncg_sdk.service.capacity import Capacity
 from ncg_sdk.service.logs import log
 from ncg_sdk.service.security import Token
@@ -104,7 +104,7 @@ class Handlers:
             _record(method, call, error.status, logging.INFO, type(error).__name__)
             call.end(error)
 
-    def _unary(
+    def _unary[Request: Message](
         self,
         name: str,
         kind: type[Request],
@@ -131,7 +131,7 @@ class Handlers:
 
         return _Method(name, serve, Capacity(f"{name} calls", most), needs)
 
-    def _read_only_request(self, kind: type[Request], call: Call) -> Request:
+    def _read_only_request[Request: Message](self, kind: type[Request], call: Call) -> Request:
         def too_slow() -> None:
             call.end(DeadlineError(f"The request took over {_TRANSFER_SECONDS} s to arrive. Send a smaller image."))
 

@@ -2,12 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
-async def in_order(tasks: AsyncIterator[asyncio.Task[Result]], ahead: int) -> AsyncGenerator[Result, None]:
+async def in_order[Result](tasks: AsyncIterator[asyncio.Task[Result]], ahead: int) -> AsyncGenerator[Result]:
     """At most `ahead` tasks are under way. A result is given even while `tasks` waits for more input."""
     slots = asyncio.Semaphore(ahead)
     started: asyncio.Queue[asyncio.Task[Result] | None] = asyncio.Queue()

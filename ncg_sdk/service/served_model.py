@@ -3,7 +3,7 @@
 import io
 from collections.abc import Callable
 from pathlib import Path
-from typing import ParamSpec, Self, TypeVar
+from typing import Self
 
 from PIL import Image
 from prometheus_client import Histogram
@@ -15,9 +15,6 @@ from ncg_sdk.onnx_runtime import Precision, RuntimeFactory
 from ncg_sdk.runtime import ImageEncoder, Runtime
 from ncg_sdk.service.metrics import BATCH_SIZE, STAGE_SECONDS
 from ncg_sdk.sessions import Device
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _QUEUE, _DECODE, _ENCODE, _REASON = map(STAGE_SECONDS.labels, ("queue", "decode", "encode", "reason"))
 
@@ -50,7 +47,7 @@ class _TimedEncoder:
             return self._encoder(pixels)
 
 
-def _timed(stage: Histogram, step: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def _timed[**Arguments, Result](stage: Histogram, step: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     def timed_step(*positional: Arguments.args, **named: Arguments.kwargs) -> Result:
         with stage.time():
             return step(*positional, **named)

@@ -13,7 +13,7 @@ class Settings:
     bundle: Path
     device: Literal["auto", "cpu", "cuda"]
     precision: Literal["auto", "fp32"]
-    runtime: "RuntimeFactory"
+    runtime: RuntimeFactory
     host: str
     port: int
     metrics_port: int | None

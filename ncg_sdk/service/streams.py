@@ -4,14 +4,11 @@ import threading
 from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from queue import Empty, SimpleQueue
-from typing import TypeVar
 
 from ncg_sdk.service.alarms import TICK
 
-Item = TypeVar("Item")
 
-
-def drawn_ahead(items: Iterator[Item], most: int, stop: threading.Event) -> Generator[Item, None, None]:
+def drawn_ahead[Item](items: Iterator[Item], most: int, stop: threading.Event) -> Generator[Item]:
     """`items`, of which another thread draws at most so many ahead. After `stop`, it ends with those it has."""
     slots, closed = threading.Semaphore(most), threading.Event()
     drawn: SimpleQueue[Item | None] = SimpleQueue()

@@ -4,11 +4,9 @@ import ctypes
 import platform
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from ncg_sdk.sessions import cpu_count
-
-Result = TypeVar("Result")
 
 _M_ARENA_MAX = -8
 _DONE: Future[None] = Future()
@@ -26,7 +24,7 @@ class AtOnce(ThreadPoolExecutor):
 class CallThreads(ThreadPoolExecutor):
     """gRPC's own thread submits to these, and an error there would stop the server."""
 
-    def submit(self, work: Callable[..., Result], /, *arguments: Any, **named: Any) -> Future[Result]:
+    def submit[Result](self, work: Callable[..., Result], /, *arguments: Any, **named: Any) -> Future[Result]:
         try:
             return super().submit(work, *arguments, **named)
         except RuntimeError:  # The system allows no more threads. The work is queued for those that there are.

@@ -56,7 +56,7 @@ class _Supervisor:
                 self._start(dataclasses.replace(settings, metrics_port=metrics_port))
             with suppress(_Stopped):
                 self._supervise(on_ready)
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise ServerError("A worker died, so the server stopped. The log may say why.") from None
         finally:
             self._send(signal.SIGTERM)

@@ -199,7 +199,7 @@ def _loading(what: str) -> Iterator[None]:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # It logs every retry.
     try:
         yield
-    except (NcgError, ModuleNotFoundError):
+    except NcgError, ModuleNotFoundError:
         raise
     except Exception as error:  # The hub clients and checkpoint readers share no error type.
         raise EncoderError(

@@ -54,7 +54,7 @@ def clues(likeness: Likeness, reasoner: Reasoner, examples: Examples) -> Iterato
     """Those of each example that has any."""
     for features, _ in examples.batches(512):
         probabilities = reasoner.label_logits(features).softmax(1)
-        rows = map(likeness.clues, features.cpu().numpy(), probabilities.cpu().numpy())
+        rows = map(likeness.clues, features.cpu().numpy(), probabilities.cpu().numpy(), strict=True)
         yield from (row for row in rows if row is not None)
 
 

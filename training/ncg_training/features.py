@@ -39,8 +39,8 @@ class Extraction:
 class FeatureCache:
     """An SQLite table from an image's SHA-256 to its features. A killed run keeps what it finished."""
 
-    def __init__(self, path: Path) -> None:
-        self._database = sqlite3.connect(path, timeout=60, isolation_level=None)
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
         self._database.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
             "CREATE TABLE IF NOT EXISTS features (image BLOB PRIMARY KEY, features BLOB NOT NULL)"
@@ -56,9 +56,6 @@ class FeatureCache:
     def put(self, image: bytes, features: Floats) -> None:
         row = image, features.astype(np.float16).tobytes()
         self._database.execute("INSERT OR IGNORE INTO features VALUES (?, ?)", row)
-
-    def close(self) -> None:
-        self._database.close()
 
 
 def extract_features(
@@ -103,8 +100,8 @@ def extract_features(
 def _open_cache(name: str) -> Iterator[FeatureCache]:
     path = cache_dir("features") / f"{name}.sqlite"
     try:
-        with closing(FeatureCache(path)) as cache:
-            yield cache
+        with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as database:
+            yield FeatureCache(database)
     except sqlite3.Error as error:
         raise NcgError(f"Cannot use the cache {path}: {error}. Delete it, or point NCG_CACHE elsewhere.") from None
 

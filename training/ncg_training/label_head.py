@@ -43,7 +43,7 @@ class Spread(NamedTuple):
     doubt: float  # The least shrinkage that so few examples call for.
 
     @classmethod
-    def of(cls, examples: Examples, labels: int) -> "Spread":
+    def of(cls, examples: Examples, labels: int) -> Spread:
         features, targets = examples.tensors()
         counts = examples.counts(labels)
         means = label_means(features, targets, labels)

@@ -68,7 +68,7 @@ def _check_replaceable(target: Path) -> None:
         return
     try:
         inventory = msgspec.json.decode((target / MANIFEST).read_bytes(), type=_Inventory)
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         raise BundleError(
             f"{target} is not a bundle, so it will not be replaced. Name a new or empty folder."
         ) from None

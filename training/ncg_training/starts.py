@@ -30,7 +30,7 @@ class Start(NamedTuple):
         return "the label names" if self.from_names else "the checkpoint's own classifier"
 
     @classmethod
-    def blank(cls, labels: int, width: int) -> "Start":
+    def blank(cls, labels: int, width: int) -> Start:
         return cls(
             torch.zeros(labels, width),
             torch.zeros(labels),

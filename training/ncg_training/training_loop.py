@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,6 @@ from ncg_training.network.runs import SumUp
 from ncg_training.recipes import Recipe
 
 # A module with the `logits(features, fixed, truth)` of a `Reasoner`.
-ConceptModel = TypeVar("ConceptModel", bound=nn.Module)
 # From concept logits, concept targets (both `[concepts, N]`) and labels `[N]`.
 Loss = Callable[[Tensor, Tensor, Tensor], Tensor]
 
@@ -30,7 +29,7 @@ def steps_of(recipe: Recipe, examples: Examples) -> int:
     return recipe.epochs * math.ceil(len(examples) / recipe.batch_size)
 
 
-def train_as_paper(
+def train_as_paper[ConceptModel: nn.Module](
     model: ConceptModel,
     graph: Graph,
     examples: Examples,

@@ -91,4 +91,5 @@ def _clusters(features: Floats, rng: np.random.Generator) -> Indices:
     leaves_enough = tree[-FOLDS, 2] if len(tree) >= FOLDS else 0
     numbers = fcluster(tree, max(1e-5, _COPY * np.median(distances), min(_ALIKE, leaves_enough)), "distance")
     nearest = np.concatenate([(part @ anchors.T).argmax(1) for part in np.array_split(units, len(units) // 4096 + 1)])
-    return np.unique(numbers[nearest], return_inverse=True)[1]
+    groups: Indices = np.unique_inverse(numbers[nearest]).inverse_indices
+    return groups

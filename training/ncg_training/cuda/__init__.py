@@ -6,7 +6,6 @@ torch is imported only once a GPU has been found.
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 from ncg_sdk.bundle import ENCODER, Bundle
 from ncg_sdk.errors import DeviceError, first_line
@@ -14,8 +13,6 @@ from ncg_sdk.images import Preprocessing
 from ncg_sdk.onnx_runtime import Precision, check_precision, fp32_encoder, onnx_runtime
 from ncg_sdk.runtime import Decoder, ImageEncoder, Runtime, decode_each
 from ncg_sdk.sessions import Device, has_nvidia_gpu, require
-
-Result = TypeVar("Result")
 
 logger = logging.getLogger(__name__)
 
@@ -80,7 +77,7 @@ def _checked_decoder(preprocessing: Preprocessing) -> Decoder:
     return decoder
 
 
-def _if_torch_can(device: Device, start: Callable[[], Result], insist: bool = False) -> Result | None:
+def _if_torch_can[Result](device: Device, start: Callable[[], Result], insist: bool = False) -> Result | None:
     require(device)
     if device == "cpu" or not has_nvidia_gpu():
         return None

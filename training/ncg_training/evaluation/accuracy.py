@@ -26,7 +26,7 @@ def top_five(cases: Cases) -> tuple[Indices, Verdicts]:
 def by_label(graph: Graph, labels: Indices, answers: Indices) -> list[LabelScores]:
     """Each label that has an image or was given as an answer, as scikit-learn's macro averages count them."""
     present = np.union1d(labels, answers)
-    columns = precision_recall_fscore_support(labels, answers, labels=present, zero_division=0)
+    columns = precision_recall_fscore_support(labels, answers, labels=present, average=None, zero_division=0)
     concepts = [graph.concepts[node] for node in graph.label_nodes[present]]
     return [
         LabelScores(concept.id, concept.name, int(images), float(precision), float(recall), float(f1))

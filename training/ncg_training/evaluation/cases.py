@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,8 +17,6 @@ from ncg_training.examples import Examples
 
 # Larger batches fall out of the CPU's cache, and are slower for each image.
 _BATCH = 32
-
-Outcome = TypeVar("Outcome")
 
 
 class Batch(NamedTuple):
@@ -47,7 +45,7 @@ class Cases:
         concepts, labels = graph.membership.T
         self._lineages = csr_array((np.ones(len(labels), np.float32), (labels, concepts)))
 
-    def run(self, description: str, trial: Callable[[Batch], Outcome]) -> list[Outcome]:
+    def run[Outcome](self, description: str, trial: Callable[[Batch], Outcome]) -> list[Outcome]:
         """Each batch's outcome, in order. Every trial meets the same random numbers."""
         starts = range(0, len(self.examples), _BATCH)
         pool = ThreadPoolExecutor(cpu_count())

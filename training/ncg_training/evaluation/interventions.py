@@ -63,7 +63,8 @@ def segment_curve(cases: Cases) -> SegmentCurve:
 
     def right(batch: Batch, count: int) -> list[int]:
         told = batch.told(_first_priors(graph, batch, count)) if count else batch.plain
-        return [Verdicts.of(told.probabilities, batch.labels).right.sum(), _graph_alone(graph, batch, told).sum()]
+        masked = Verdicts.of(told.probabilities, batch.labels).right
+        return [int(masked.sum()), int(_graph_alone(graph, batch, told).sum())]
 
     totals = cases.run("Stating priors by segment", lambda batch: [right(batch, count) for count in counts])
     top1, alone = (np.sum(totals, axis=0).T / len(cases.examples)).tolist()

@@ -22,7 +22,7 @@ class Verdicts(NamedTuple):
         return cls(probabilities.argmax(1) == labels, probabilities.max(1))
 
     @classmethod
-    def joined(cls, batches: Iterable["Verdicts"]) -> Self:
+    def joined(cls, batches: Iterable[Verdicts]) -> Self:
         return cls(*map(np.concatenate, zip(*batches, strict=True)))
 
     @property

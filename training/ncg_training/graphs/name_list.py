@@ -46,8 +46,8 @@ def from_names(names: list[str], options: Options, progress: Progress, names_are
 
 
 def _senses(
-    wordnet: "WordNet", names: list[str], exact: dict[str, "Synset"], options: Options, progress: Progress
-) -> dict[str, "Synset"]:
+    wordnet: WordNet, names: list[str], exact: dict[str, Synset], options: Options, progress: Progress
+) -> dict[str, Synset]:
     """The sense of each name that has one. Every guess is reported."""
     from ncg_training.graphs.senses import candidates, choose
 
@@ -70,7 +70,7 @@ def _senses(
     return senses
 
 
-def _chosen(wordnet: "WordNet", names: list[str], options: Options) -> dict[str, list["Synset"]]:
+def _chosen(wordnet: WordNet, names: list[str], options: Options) -> dict[str, list[Synset]]:
     """The senses that the user set."""
     by_spelling = {normalise(name): name for name in names}
     chosen = {}
@@ -83,6 +83,6 @@ def _chosen(wordnet: "WordNet", names: list[str], options: Options) -> dict[str,
     return chosen
 
 
-def _brief(sense: "Synset") -> str:
+def _brief(sense: Synset) -> str:
     kind = sense.hypernyms()[0].lemma_names()[0] if sense.hypernyms() else "entity"
     return f"{sense.name()} ({kind.replace('_', ' ')})"

@@ -45,7 +45,7 @@ def measure_ranges(encoder: Path, images: Iterable[Pixels]) -> list[Range]:
     by_image = [
         [(t.min(), t.max(), math.prod(t.shape[2:])) for t in tensors] for tensors in observe(encoder, names, images)
     ]
-    return [_range(*seen) for seen in np.transpose(by_image, (1, 2, 0))]
+    return [_range(*seen) for seen in np.array(by_image, np.float64).transpose(1, 2, 0)]
 
 
 def _range(lows: Floats, highs: Floats, pixels: Floats) -> Range:

@@ -15,7 +15,7 @@ from ncg_training.int8.rounding import round_together, weight_steps
 def round_kernels(graph: ir.Graph, encoder: Path, images: Iterable[Pixels]) -> dict[ir.Value, Floats]:
     """The weights stay floats. Returns each kernel's step for each output. `encoder` is the graph's file."""
     convolutions = list(filter(is_convolution, graph))
-    return dict(map(_round, convolutions, measure_inputs(convolutions, encoder, images)))
+    return dict(map(_round, convolutions, measure_inputs(convolutions, encoder, images), strict=True))
 
 
 def _round(node: ir.Node, inputs: Moments) -> tuple[ir.Value, Floats]:

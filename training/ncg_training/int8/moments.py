@@ -45,7 +45,8 @@ class Moments:
         if not self._pending:
             return self._products
         samples = np.hstack(self._pending)
-        return self._products + samples @ samples.T
+        products: Floats = self._products + samples @ samples.T
+        return products
 
 
 def measure_inputs(layers: Sequence[ir.Node], encoder: Path, images: Iterable[Pixels]) -> list[Moments]:

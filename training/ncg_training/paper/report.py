@@ -24,7 +24,7 @@ class Figure(msgspec.Struct):
     p: float | None
 
     @classmethod
-    def of(cls, values: Sequence[float], reference: Sequence[float]) -> "Figure":
+    def of(cls, values: Sequence[float], reference: Sequence[float]) -> Figure:
         if len(values) < 2:
             return cls(values[0], None, None)
         ours, p = _statistics(values), None
@@ -46,7 +46,7 @@ class Row(msgspec.Struct):
     curve: list[float]
 
     @classmethod
-    def of(cls, name: str, runs: Sequence[Run], reference: Sequence[Run] = ()) -> "Row":
+    def of(cls, name: str, runs: Sequence[Run], reference: Sequence[Run] = ()) -> Row:
         return cls(
             name,
             Figure.of([run.curve[0] for run in runs], [run.curve[0] for run in reference]),
