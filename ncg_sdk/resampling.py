@@ -14,7 +14,9 @@ _MOST_PIXELS_TO_COPY = 4_000_000  # Above this, Pillow is as fast: it first aver
 
 def resample(image: Image.Image, box: Box, side: int, interpolation: str) -> Image.Image:
     """The part within `box`, as a square. For an image in one of `eight_bit`'s modes."""
-    if _HAS_SIMD and interpolation in _FILTERS and image.width * image.height <= _MOST_PIXELS_TO_COPY:
+    # Its version 4.0 crashes the process on some enlargements: those that start exactly on a pixel's centre.
+    shrinks = min(box[2] - box[0], box[3] - box[1]) > side
+    if _HAS_SIMD and shrinks and interpolation in _FILTERS and image.width * image.height <= _MOST_PIXELS_TO_COPY:
         return _with_simd(image, box, side, interpolation)
     return image.resize((side, side), Image.Resampling[interpolation.upper()], box, reducing_gap=3)
 
