@@ -9,7 +9,7 @@ Box = tuple[float, float, float, float]
 _HAS_SIMD = find_spec("cykooz_resizer") is not None
 _FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 _PIXEL_TYPES = {"L": "U8", "LA": "U8x2", "RGB": "U8x3", "RGBA": "U8x4", "CMYK": "U8x4"}
-_MOST_PIXELS_TO_COPY = 4_000_000  # Above this, Pillow is as fast: it first averages blocks, and copies nothing.
+_MOST_PIXELS_TO_COPY = 4_000_000  # Larger images go to Pillow, which first averages blocks and copies nothing.
 
 
 def resample(image: Image.Image, box: Box, side: int, interpolation: str) -> Image.Image:
