@@ -9,9 +9,6 @@ ENTRYPOINT ["ncg", "serve", "--host", "0.0.0.0", "--metrics-port", "9090"]
 
 # The CUDA libraries come as wheels, and the NVIDIA Container Toolkit supplies the driver.
 FROM base AS gpu
-# Triton builds its launcher at the first start, and keeps it in a cache.
-RUN apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
-ENV TRITON_CACHE_DIR=/tmp/triton
 RUN --mount=target=/source,rw pip install "/source[gpu]"
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility
 ENTRYPOINT ["ncg", "serve", "--host", "0.0.0.0", "--metrics-port", "9090", "--device", "cuda"]

@@ -5,10 +5,6 @@ from hypothesis import settings
 
 import ncg_sdk
 from helpers import paint_folders
-from ncg_sdk.sessions import has_nvidia_gpu
-
-if not has_nvidia_gpu():
-    os.environ["TRITON_INTERPRET"] = "1"  # Triton then runs its kernels in numpy. It reads this on import.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

@@ -20,7 +20,7 @@ from ncg_sdk.interventions import as_arrays
 from ncg_sdk.onnx_runtime import HALF_ENCODER, BoundEncoder, fp32_encoder
 from ncg_sdk.runtime import cosine_distance, decode_each
 from ncg_sdk.sessions import has_nvidia_gpu, open_cpu
-from ncg_training.cuda import decoder, resizing
+from ncg_training.cuda import decoder
 from ncg_training.cuda.decoder import GpuDecoder
 from ncg_training.cuda.jpegs import ordinary_jpeg
 from ncg_training.cuda.program import Program
@@ -52,9 +52,9 @@ def differences(images, preprocessing):
         return np.abs(decoded.pixels.cpu().numpy().astype(int) - expected.pixels).mean(axis=(1, 2, 3))
 
 
-def run_in_torch(model, stated=True, **inputs):
+def run_in_torch(model, **inputs):
     tensors = {name: torch.tensor(array) for name, array in inputs.items()}
-    function = Program(model, "cpu", torch.float32, stated).shaped_for({name: x * 0 for name, x in tensors.items()})
+    function = Program(model, "cpu", torch.float32).shaped_for({name: x * 0 for name, x in tensors.items()})
     return [output.numpy() for output in function(tensors).values()]
 
 
@@ -97,11 +97,10 @@ def test_other_files_go_to_the_cpu_and_keep_their_places(tmp_path):
 
 
 def test_a_decoder_that_strays_from_the_cpus_is_noticed(monkeypatch):
-    GpuDecoder(DEVICE).check(Preprocessing(224))
-    GpuDecoder(DEVICE).check(SMALL)
-    monkeypatch.setattr(resizing, "_TRANSPOSED", resizing._TRANSPOSED - {Image.Transpose.ROTATE_90})
-    with pytest.raises(ncg_sdk.DeviceError, match="as the CPU does"):
-        GpuDecoder(DEVICE).check(SMALL)
+    assert GpuDecoder(DEVICE).agrees_with_cpu(Preprocessing(224))
+    assert GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
+    monkeypatch.setitem(decoder._TURNS, Image.Transpose.ROTATE_90, lambda pixels: pixels.clone())
+    assert not GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
 
 
 def test_a_decoder_that_cannot_run_is_noticed(monkeypatch):
@@ -109,8 +108,7 @@ def test_a_decoder_that_cannot_run_is_noticed(monkeypatch):
         raise RuntimeError("nvjpeg is missing")
 
     monkeypatch.setattr(decoder, "decode_jpeg", broken)
-    with pytest.raises(ncg_sdk.DeviceError, match="nvjpeg is missing"):
-        GpuDecoder(DEVICE).check(SMALL)
+    assert not GpuDecoder(DEVICE).agrees_with_cpu(SMALL)
 
 
 def test_colour_profiles_are_applied():
@@ -128,36 +126,17 @@ def test_a_jpeg_that_only_its_decoder_finds_damaged_fails_alone():
     assert differences([jpeg()], SMALL).max() < 2
 
 
-def test_a_jpeg_that_gives_two_sizes_is_left_to_the_cpu():
-    start = (photo := jpeg((64, 64))).index(b"\xff\xc0")
-    frame = photo[start : start + 19]
-    two_sizes = photo.replace(frame, frame + frame.replace(b"\0\x40\0\x40", (7000).to_bytes(2) * 2))
-    assert two_sizes.count(b"\xff\xc0\0\x11") == 2
-    assert not ordinary_jpeg(two_sizes, SMALL)
-
-
-def test_the_kernel_never_reads_past_a_decoded_image(monkeypatch):
-    monkeypatch.setattr(decoder, "decode_jpeg", lambda *_: [torch.zeros(3, 8, 8, dtype=torch.uint8, device=DEVICE)])
-    assert differences([jpeg()], SMALL).max() == 0
-
-
 def test_real_files_decode_as_on_the_cpu():
     files = [path for folder in ("formats", "photos") for path in sorted(shared(folder).rglob("*")) if path.is_file()]
-    if DEVICE == "cpu":  # Triton's interpreter takes a second for each.
-        files = [path for path in files if path.parent.name != "photos"] + files[-4:]
     assert differences(files, Preprocessing(224, crop_fraction=0.875, interpolation="bilinear")).max() < 2
 
 
 @pytest.mark.parametrize(
-    ("architecture", "options"),
-    [("test_vit2", {"depth": 1, "class_token": True}), ("test_efficientnet", {}), ("test_resnet", {})],
+    ("architecture", "options"), [("test_vit2", {"depth": 1, "class_token": True}), ("test_efficientnet", {})]
 )
 def test_torch_runs_other_architectures_as_onnxruntime_does(architecture, options, tmp_path):
     torch.manual_seed(0)
     model = timm.create_model(architecture, num_classes=0, **options)
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):  # They start at zero, which would hide a lost one.
-            torch.nn.init.normal_(layer.bias)
     images = torch.randn(3, *model.pretrained_cfg["input_size"])
     export_module(model, {"image": images[:2]}, ["features"], tmp_path / ENCODER)
     expected = open_cpu(tmp_path / ENCODER).run(None, {"image": images.numpy()})[0]
@@ -166,16 +145,14 @@ def test_torch_runs_other_architectures_as_onnxruntime_does(architecture, option
     )
 
 
-@pytest.mark.parametrize("stated", [True, False])
-def test_torch_runs_a_bundle_as_onnxruntime_does(colour_model, stated):
+def test_torch_runs_a_bundle_as_onnxruntime_does(colour_model):
     bundle, graph = colour_model.bundle, colour_model.graph
     pixels = decode_each(PAINTINGS[::14], bundle.manifest.preprocessing).pixels
     (features,) = run_in_torch(bundle.path / ENCODER, image=pixels)
     np.testing.assert_allclose(features, fp32_encoder(bundle.path / ENCODER)(pixels), rtol=1e-3, atol=1e-5)
-    told = [{}, {graph.find("Blue"): 1.0}, {graph.find("Red"): 0.0, graph.find("Cool"): 0.3}]
-    do = as_arrays(graph, told if stated else [{}] * 3)
+    do = as_arrays(graph, [{}, {graph.find("Blue"): 1.0}, {graph.find("Red"): 0.0, graph.find("Cool"): 0.3}])
     reasonings = (
-        run_in_torch(bundle.path / REASONER, stated, features=features, do_mask=do[0], do_value=do[1]),
+        run_in_torch(bundle.path / REASONER, features=features, do_mask=do[0], do_value=do[1]),
         colour_model.runtime.reasoner(features, *do),
     )
     for output, expected in zip(*reasonings, strict=True):

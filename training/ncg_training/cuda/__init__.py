@@ -9,9 +9,8 @@ from pathlib import Path
 
 from ncg_sdk.bundle import ENCODER, Bundle
 from ncg_sdk.errors import DeviceError, first_line
-from ncg_sdk.images import Preprocessing
 from ncg_sdk.onnx_runtime import Precision, check_precision, fp32_encoder, onnx_runtime
-from ncg_sdk.runtime import Decoder, ImageEncoder, Runtime, decode_each
+from ncg_sdk.runtime import ImageEncoder, Runtime
 from ncg_sdk.sessions import Device, has_nvidia_gpu, require
 
 logger = logging.getLogger(__name__)
@@ -24,17 +23,20 @@ def torch_runtime(bundle: Bundle, device: Device = "auto", precision: Precision 
         raise DeviceError("The torch runtime runs only on a GPU. Drop --device cpu, or use --runtime onnxruntime.")
     require("cuda" if device == "auto" else device)
     try:
+        from ncg_training.cuda.decoder import GpuDecoder
         from ncg_training.cuda.encoder import checked_encoder
         from ncg_training.cuda.reasoner import TorchReasoner
-        from ncg_training.cuda.streams import use_gpu
     except ImportError as error:
         raise DeviceError(f"The torch runtime cannot start: {first_line(error)}. Install the `gpu` extra.") from error
 
-    preprocessing = bundle.manifest.preprocessing
-    use_gpu()
-    decoder = decode_each if precision == "fp32" else _checked_decoder(preprocessing)
-    encoder = checked_encoder(bundle.path / ENCODER, preprocessing.size, precision, cpu_decodes=decoder is decode_each)
-    return Runtime(encoder, TorchReasoner(bundle), decoder)
+    encoder = checked_encoder(bundle.path / ENCODER, bundle.manifest.preprocessing.size, precision)
+    runtime = Runtime(encoder, TorchReasoner(bundle))
+    if precision == "fp32":
+        return runtime
+    if not (decoder := GpuDecoder("cuda")).agrees_with_cpu(bundle.manifest.preprocessing):
+        logger.warning("The GPU does not decode JPEGs as the CPU does, so the CPU decodes.")
+        return runtime
+    return runtime._replace(decoder=decoder)
 
 
 def fastest_runtime(bundle: Bundle, device: Device = "auto", precision: Precision = "auto") -> Runtime:
@@ -58,23 +60,10 @@ def exact_encoder(model: Path, side: int, device: Device) -> ImageEncoder:
 
     def on_torch() -> ImageEncoder:
         from ncg_training.cuda.encoder import checked_encoder
-        from ncg_training.cuda.streams import use_gpu
 
-        use_gpu()
-        return checked_encoder(model, side, "fp32", cpu_decodes=True)
+        return checked_encoder(model, side, "fp32")
 
     return _if_torch_can(device, on_torch, insist=device == "cuda") or fp32_encoder(model)
-
-
-def _checked_decoder(preprocessing: Preprocessing) -> Decoder:
-    try:
-        from ncg_training.cuda.decoder import GpuDecoder
-
-        (decoder := GpuDecoder("cuda")).check(preprocessing)
-    except (ImportError, DeviceError) as error:
-        logger.warning("The CPU decodes the images, which is slower. %s", first_line(error))
-        return decode_each
-    return decoder
 
 
 def _if_torch_can[Result](device: Device, start: Callable[[], Result], insist: bool = False) -> Result | None:

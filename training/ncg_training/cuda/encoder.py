@@ -13,6 +13,7 @@ from ncg_sdk.onnx_runtime import Precision, fp32_encoder
 from ncg_sdk.runtime import ImageEncoder
 from ncg_sdk.sessions import cpu_count
 from ncg_training.cuda.recording import Recording
+from ncg_training.cuda.streams import sleep_while_waiting
 
 _DTYPES = {"fp16": torch.float16, "fp32": torch.float32}
 
@@ -34,10 +35,13 @@ class TorchEncoder(GpuEncoder):
         return pixels.cpu().numpy() if isinstance(pixels, Tensor) else pixels
 
 
-def checked_encoder(model: Path, side: int, precision: Precision, cpu_decodes: bool) -> TorchEncoder:
+def checked_encoder(model: Path, side: int, precision: Precision) -> TorchEncoder:
+    if not torch.cuda.is_available():
+        raise DeviceError("torch sees no GPU: it needs a CUDA build that suits the driver.")
+    sleep_while_waiting()
     exact = fp32_encoder(model)
     for tried in _DTYPES if precision == "auto" else ["fp32"]:
-        encoder = TorchEncoder(model, tried, exact, cpu_decodes)
+        encoder = TorchEncoder(model, tried, exact, cpu_decodes=precision == "fp32")
         if encoder.agrees_with_cpu(side):
             return encoder
         logger.warning("On the GPU in %s, the encoder does not give the CPU's features.", tried)

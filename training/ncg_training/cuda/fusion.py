@@ -1,7 +1,6 @@
 """Joining each convolution with its bias, residual and ReLU, which apart take as long again as it does."""
 
 from collections import Counter
-from collections.abc import Iterable
 
 import onnx
 
@@ -26,17 +25,9 @@ def fused_nodes(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
         if conv is None or (add and not (terms[0] in shapes and shapes[terms[0]] == shapes.get(terms[1]))):
             continue
         terms.remove(conv.output[0])
-        del nodes[conv.output[0]]
-        x, weight, bias = conv.input
-        if add and (skip := plain_conv(terms[0])):  # Its bias would take a pass of its own, so the two are summed.
-            nodes[terms[0]] = _like(skip, "Conv", skip.input[:2], skip.output)
-            nodes[add.output[0]] = _like(add, "Add", [bias, skip.input[2]], add.output)
-            bias = add.output[0]
-        elif add:
-            del nodes[add.output[0]]
-        nodes[relu.output[0]] = _like(conv, "ConvRelu", [x, weight, bias, *terms], relu.output)
+        for absorbed in {conv.output[0], relu.input[0]}:
+            del nodes[absorbed]
+        nodes[relu.output[0]] = onnx.NodeProto(
+            op_type="ConvRelu", input=[*conv.input, *terms], output=relu.output, attribute=conv.attribute
+        )
     return list(nodes.values())
-
-
-def _like(node: onnx.NodeProto, operator: str, inputs: Iterable[str], outputs: Iterable[str]) -> onnx.NodeProto:
-    return onnx.NodeProto(op_type=operator, input=inputs, output=outputs, attribute=node.attribute)

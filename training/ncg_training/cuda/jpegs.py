@@ -8,21 +8,9 @@ from PIL import Image, JpegImagePlugin
 
 from ncg_sdk.colours import changes_colours
 from ncg_sdk.images import ImageInput, Preprocessing, check_size, read_bytes, skip_detail, turn_needed
+from ncg_training.cuda.resizing import Shape
 
 _LEAST_SIDE, _MOST_PIXELS = 64, 52_000_000
-
-
-class Shape(NamedTuple):
-    """A decoded image, and what the CPU's decoder would have done to it, which the GPU does while it resizes.
-
-    That takes `block` by `block` pixels of a large JPEG as one. And along an axis where colour is stored at half
-    size, it interpolates the colour that a GPU has only repeated. CLIP tells the two apart.
-    """
-
-    width: int
-    height: int
-    block: int
-    repeats_colour: tuple[bool, bool]
 
 
 class Jpeg(NamedTuple):
@@ -49,8 +37,7 @@ def _read_header(data: bytes, preprocessing: Preprocessing) -> Jpeg | None:
     (width, height), info = image.size, image.info
     channel_ids = bytes(layer[0] for layer in image.layer)
     is_ycbcr = image.mode == "RGB" and info.get("adobe_transform", 1) == 1 and channel_ids != b"RGB"
-    has_one_frame = len(channel_ids) == 3
-    if not is_ycbcr or not has_one_frame or "progressive" in info:
+    if not is_ycbcr or "progressive" in info:
         return None
     if min(width, height) < _LEAST_SIDE or width * height > _MOST_PIXELS:
         return None

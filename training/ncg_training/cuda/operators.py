@@ -102,7 +102,7 @@ def _split(x: Tensor, sizes: Ints | None = None, *, axis: int = 0, num_outputs: 
 
 def _gather(x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
     axis %= x.ndim
-    chosen = x[(slice(None),) * axis + (indices.flatten(),)]  # A lone index would be read back by the CPU.
+    chosen = x.index_select(axis, indices.flatten() % x.shape[axis])
     return chosen.reshape((*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]))
 
 

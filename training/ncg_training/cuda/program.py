@@ -35,11 +35,11 @@ _Plan = list[tuple[_Step, list[Any], list[str]]]
 
 
 class Program:
-    """Every floating-point tensor in it is of `dtype`. Unless anything is `stated`, a reasoner takes its shortcut."""
+    """Every floating-point tensor in it is of `dtype`."""
 
-    def __init__(self, model: Path, device: str, dtype: torch.dtype, stated: bool = True) -> None:
+    def __init__(self, model: Path, device: str, dtype: torch.dtype) -> None:
         graph = onnx.load(model, load_external_data=False).graph
-        _take_branch(graph, "then_branch" if stated else "else_branch")
+        _leave_out_shortcut(graph)
         if unknown := sorted({node.op_type for node in graph.node} - OPERATORS.keys()):
             raise DeviceError(f"The torch runtime lacks {listing(unknown)}, which {model.name} needs.")
         self._device, self._dtype = device, dtype
@@ -93,14 +93,14 @@ class Program:
         return _Step(node.op_type, partial(OPERATORS[node.op_type].run, **attributes), [*node.input], [*node.output])
 
 
-def _take_branch(graph: onnx.GraphProto, branch: str) -> None:
+def _leave_out_shortcut(graph: onnx.GraphProto) -> None:
     """A CUDA graph cannot branch."""
     nodes = []
     for node in graph.node:
         if node.op_type == "If" and node.input == [ANYTHING_STATED]:
-            taken = onnx.helper.get_node_attr_value(node, branch)
-            renamed = zip(taken.output, node.output, strict=True)
-            nodes += [*taken.node, *(onnx.helper.make_node("Identity", [old.name], [new]) for old, new in renamed)]
+            told = onnx.helper.get_node_attr_value(node, "then_branch")
+            renamed = zip(told.output, node.output, strict=True)
+            nodes += [*told.node, *(onnx.helper.make_node("Identity", [old.name], [new]) for old, new in renamed)]
         elif not node.output[0].startswith(ANYTHING_STATED):
             nodes.append(node)
     del graph.node[:]

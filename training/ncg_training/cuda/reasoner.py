@@ -18,9 +18,10 @@ class TorchReasoner:
     """A single row, such as an intervention's, stays on the CPU and so never waits for the GPU."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self._on_cpu = checked_reasoner(bundle)
-        self._told = Recording(bundle.path / REASONER, torch.float32, _SIZES)
-        self._untold = Recording(bundle.path / REASONER, torch.float32, _SIZES, stated=False)
+        self._on_cpu, self._recording = (
+            checked_reasoner(bundle),
+            Recording(bundle.path / REASONER, torch.float32, _SIZES),
+        )
         self._buffers_in_use = threading.Lock()
 
     def __call__(self, features: Floats, do_mask: Floats, do_value: Floats) -> Reasoning:
@@ -28,6 +29,4 @@ class TorchReasoner:
             return self._on_cpu(features, do_mask, do_value)
         size = smallest_for(len(features), _SIZES)
         with self._buffers_in_use:
-            if not do_mask.any():  # Its other inputs stay zero.
-                return Reasoning(**self._untold(size, features=features))
-            return Reasoning(**self._told(size, features=features, do_mask=do_mask, do_value=do_value))
+            return Reasoning(**self._recording(size, features=features, do_mask=do_mask, do_value=do_value))

@@ -1,6 +1,6 @@
 """An ONNX model on the GPU, recorded as one CUDA graph for each batch size, so that a run is a single launch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +16,10 @@ from ncg_training.cuda.streams import download, own_stream, upload
 class Recording:
     """Its buffers serve one caller at a time."""
 
-    def __init__(self, model: Path, dtype: torch.dtype, sizes: Sequence[int], stated: bool = True) -> None:
+    def __init__(self, model: Path, dtype: torch.dtype, sizes: Sequence[int]) -> None:
         self._graphs: dict[int, tuple[torch.cuda.CUDAGraph, dict[str, Tensor]]] = {}
         try:
-            self._record(lambda: Program(model, "cuda", dtype, stated), sizes)
+            self._record(model, dtype, sizes)
         except (RuntimeError, TypeError, LookupError, ValueError) as error:  # An operator's rare form, or no memory.
             raise DeviceError(f"torch cannot run {model.name} on the GPU: {first_line(error)}.") from error
 
@@ -31,12 +31,12 @@ class Recording:
             graph.replay()
             return dict(zip(outputs, download([output[:rows] for output in outputs.values()]), strict=True))
 
-    def _record(self, load: Callable[[], Program], sizes: Sequence[int]) -> None:
+    def _record(self, model: Path, dtype: torch.dtype, sizes: Sequence[int]) -> None:
         # A server may be answering from another bundle meanwhile, on streams of the usual priority.
         stream, pool = torch.cuda.Stream(priority=-1), torch.cuda.graph_pool_handle()
         # TF32 would move fp32 results by a thousandth.
         with torch.cuda.stream(stream), torch.backends.cudnn.flags(enabled=True, benchmark=False, allow_tf32=False):
-            program = load()
+            program = Program(model, "cuda", dtype)
             self._inputs = program.blank_inputs(max(sizes))
             batches = {
                 size: {name: buffer[:size] for name, buffer in self._inputs.items()}

@@ -1,55 +1,91 @@
-"""From decoded JPEGs to the encoder's pixels: all that the CPU's decoder would do to each, as a job for the kernel."""
+"""Cropping and resizing images of different sizes together, as two matrix products, with Pillow's filters."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import triton
-from PIL.Image import Transpose
+import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from ncg_sdk.images import Preprocessing, kept_box
-from ncg_training.cuda.jpegs import Jpeg
-from ncg_training.cuda.profiles import GRAIN, srgb_table
-from ncg_training.cuda.resize_kernel import resize_kernel
 from ncg_training.cuda.streams import upload
 
-FILTERS = ("bilinear", "bicubic")
-
-# The crop is central and the result square, so a turn is only the order in which the result is read.
-_TRANSPOSED = {Transpose.TRANSPOSE, Transpose.TRANSVERSE, Transpose.ROTATE_90, Transpose.ROTATE_270}
-_RIGHT_TO_LEFT = {Transpose.FLIP_LEFT_RIGHT, Transpose.TRANSVERSE, Transpose.ROTATE_90, Transpose.ROTATE_180}
-_BOTTOM_TO_TOP = {Transpose.FLIP_TOP_BOTTOM, Transpose.TRANSVERSE, Transpose.ROTATE_180, Transpose.ROTATE_270}
+_CANVAS_STEP = 32  # Tensor cores want round sizes, and few sizes mean few kernels to load.
 
 
-def resize_into(
-    pixels: Tensor, jpegs: Mapping[int, Jpeg], decoded: Sequence[Tensor], preprocessing: Preprocessing
-) -> None:
-    """Fills the rows of `pixels`, `[N, size, size, 3]`, that `jpegs` names. Each of `decoded` is `[3, H, W]`."""
-    device, size = pixels.device.type, preprocessing.size
-    if [image.shape for image in decoded] != [(3, jpeg.shape.height, jpeg.shape.width) for jpeg in jpegs.values()]:
-        raise RuntimeError("A JPEG has another size than its header gave.")  # The kernel would read past it.
-    sources = [image.contiguous() for image in decoded]
-    profiles = {jpeg.profile for jpeg in jpegs.values() if jpeg.profile}
-    tables = {profile: upload(srgb_table(profile), device) for profile in profiles}
-    addresses = {None: 0} | {profile: table.data_ptr() for profile, table in tables.items()}
-    jobs = [
-        (source.data_ptr(), addresses[jpeg.profile], row, *_geometry(jpeg, preprocessing))
-        for (row, jpeg), source in zip(jpegs.items(), sources, strict=True)
-    ]
-    side = triton.next_power_of_2(size)
-    tile, lanes = (256, 1) if device == "cuda" else (side**2, 1024 // side)  # Triton's interpreter wants few steps.
-    launch = resize_kernel[len(jobs), math.ceil(size * size / tile)]
-    is_cubic = preprocessing.interpolation == "bicubic"
-    launch(
-        upload(np.array(jobs, np.float64), device), pixels, size, is_cubic, GRAIN, tile, lanes, enable_fp_fusion=True
+def _cubic(distance: Tensor) -> Tensor:
+    near, far = (1.5 * distance - 2.5) * distance**2 + 1, ((2.5 - 0.5 * distance) * distance - 4) * distance + 2
+    return torch.where(distance < 1, near, far)
+
+
+# For distances from 0 to 2.
+FILTERS: dict[str, Callable[[Tensor], Tensor]] = {
+    "bilinear": lambda distance: (1 - distance).clamp(min=0),
+    "bicubic": _cubic,
+}
+
+
+_LUMA = (0.299, 0.587, 0.114)  # JPEG's brightness, from red, green and blue.
+
+
+class Shape(NamedTuple):
+    """A decoded image, and what the CPU's decoder would have done to it, which is done here by the weights.
+
+    That takes `block` by `block` pixels of a large JPEG as one. And along an axis where colour is stored at half
+    size, it interpolates the colour that a GPU has only repeated. CLIP tells the two apart.
+    """
+
+    width: int
+    height: int
+    block: int
+    repeats_colour: tuple[bool, bool]
+
+
+def resize(images: Sequence[Tensor], shapes: Sequence[Shape], preprocessing: Preprocessing) -> Tensor:
+    """uint8 `[3, height, width]` each, to `[N, 3, size, size]` in floating point, from 0 to 255."""
+    device = images[0].device.type
+    dtype = torch.float16 if device == "cuda" else torch.float32
+    width, height = (_rounded_up(max(sides)) for sides in ([s.width for s in shapes], [s.height for s in shapes]))
+    canvas = torch.zeros(len(images), 3, height, width, dtype=dtype, device=device)
+    corners = [sheet[:, : s.height, : s.width] for sheet, s in zip(canvas.unbind(), shapes, strict=True)]
+    torch._foreach_copy_(corners, list(images))
+    spans = np.array([_spans(shape, preprocessing) for shape in shapes], np.float32)
+    across, down = (_weights(spans[:, axis], side, preprocessing, canvas) for axis, side in enumerate([width, height]))
+    sharp, smooth = (
+        down[kind, :, None] @ (canvas.flatten(1, 2) @ across[kind].mT).unflatten(1, (3, height)) for kind in (0, 1)
     )
+    # The colour of the one, with the brightness of the other.
+    red, green, blue = (sharp - smooth).unbind(1)
+    detail = (red * _LUMA[0]).add_(green, alpha=_LUMA[1]).add_(blue, alpha=_LUMA[2])
+    return torch.clamp(smooth + detail[:, None], 0, 255)
 
 
-def _geometry(jpeg: Jpeg, preprocessing: Preprocessing) -> tuple[float, ...]:
-    """The crop's start and step along each axis are in blocks."""
-    (width, height, block, repeats), turn, size = jpeg.shape, jpeg.turn, preprocessing.size
+def _rounded_up(side: int) -> int:
+    return math.ceil(side / _CANVAS_STEP) * _CANVAS_STEP
+
+
+def _spans(shape: Shape, preprocessing: Preprocessing) -> list[tuple[float, ...]]:
+    """For each axis: where the crop starts and its step, in blocks; the block; the pixels; and if colour repeats."""
+    width, height, block, repeats = shape
     left, top, right, bottom = kept_box(math.ceil(width / block), math.ceil(height / block), preprocessing)
-    across = left, (right - left) / size, block, width, repeats[0], turn in _RIGHT_TO_LEFT
-    down = top, (bottom - top) / size, block, height, repeats[1], turn in _BOTTOM_TO_TOP
-    return turn in _TRANSPOSED, *across, *down
+    return [
+        (left, (right - left) / preprocessing.size, block, width, repeats[0]),
+        (top, (bottom - top) / preprocessing.size, block, height, repeats[1]),
+    ]
+
+
+def _weights(spans: NDArray[Any], side: int, preprocessing: Preprocessing, like: Tensor) -> Tensor:
+    """What each of `side` pixels gives to each pixel of the result, sharply and smoothly: `[2, N, size, side]`."""
+    reach = math.ceil(((2 * spans[:, 1].clip(min=1) + 1) * spans[:, 2]).max()) + 1  # No filter gets this far.
+    start, step, block, length, repeats = upload(spans, like.device.type).T[..., None, None]
+    targets = start + step * (torch.arange(preprocessing.size, device=like.device)[:, None] + 0.5)
+    pixels = (targets * block).floor() + torch.arange(-reach, reach + 1, device=like.device)
+    distance = (pixels // block + 0.5 - targets).abs() / step.clamp(min=1)
+    inside = (pixels >= 0) & (pixels < length)
+    sharp = FILTERS[preprocessing.interpolation](distance.clamp(max=2)) * inside
+    smooth = torch.lerp(sharp, (sharp.roll(1, -1) + sharp.roll(-1, -1)) / 2, repeats / 2) * inside
+    near = torch.stack([sharp, smooth])
+    near = (near / near.sum(-1, keepdim=True)).to(like.dtype)
+    return like.new_zeros(*near.shape[:3], side).scatter_add_(3, pixels.clamp(0, side - 1).long().expand_as(near), near)

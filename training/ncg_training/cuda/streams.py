@@ -8,7 +8,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ncg_sdk.errors import DeviceError
 from ncg_sdk.sessions import nvidia_driver
 
 _thread = threading.local()
@@ -22,20 +21,22 @@ def own_stream(device: str) -> AbstractContextManager[Any]:
     return torch.cuda.stream(_thread.stream)
 
 
-def use_gpu() -> None:
-    """Call it before any other work there."""
-    if not torch.cuda.is_available():
-        raise DeviceError("torch sees no GPU: it needs a CUDA build that suits the driver.")
-    blocking_sync = 4  # By default a thread that waits for the GPU spins, and so takes a core from other work.
+def sleep_while_waiting() -> None:
+    """By default a thread that waits for the GPU spins, and so takes a core from the rest of the work."""
+    blocking_sync = 4
     if driver := nvidia_driver():
         driver.cuDevicePrimaryCtxSetFlags_v2(torch.cuda.current_device(), blocking_sync)
 
 
-def upload(array: NDArray[Any], device: str) -> Tensor:
-    """By way of pinned memory, which the GPU can read while the thread goes on."""
+def pinned(array: NDArray[Any], device: str) -> Tensor:
+    """A copy in memory that the GPU can read while the thread goes on."""
     staged = torch.empty(array.shape, dtype=getattr(torch, array.dtype.name), pin_memory=device == "cuda")
     staged.numpy()[:] = array  # torch's own copy would wake a thread for every core.
-    return staged.to(device, non_blocking=True)
+    return staged
+
+
+def upload(array: NDArray[Any], device: str) -> Tensor:
+    return pinned(array, device).to(device, non_blocking=True)
 
 
 def download(tensors: list[Tensor]) -> list[NDArray[Any]]:
@@ -46,7 +47,7 @@ def download(tensors: list[Tensor]) -> list[NDArray[Any]]:
 
 def finish(device: str) -> None:
     """Wait for this stream's work."""
-    if device == "cuda" and not torch.cuda.current_stream().query():  # Even an idle stream would wait for a turn.
+    if device == "cuda":
         done = torch.cuda.Event(blocking=True)
         done.record()
         done.synchronize()
