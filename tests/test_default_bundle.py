@@ -19,6 +19,7 @@ import ncg_sdk
 from helpers import ROOT, ncg, shared
 from ncg_sdk.images import decode
 from ncg_sdk.interventions import as_arrays, resolve
+from ncg_sdk.runtime import cosine_distance
 from ncg_training.export import seal
 
 PORTRAIT = str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))
@@ -62,6 +63,13 @@ def test_int8_is_used_on_the_cpu_and_agrees_with_fp32(default_bundle, exact, bir
         assert model.runtime.encoder.description == "onnxruntime int8 on cpu"
         pairs = zip(model.predict_many(birds), exact.predict_many(birds), strict=True)
         assert sum(fast.labels[0].id != slow.labels[0].id for fast, slow in pairs) <= 1
+
+
+def test_int8_features_of_real_photos_stay_near_fp32s(default_bundle, exact):
+    photos = sorted(shared("photos").iterdir())[::3]
+    with ncg_sdk.load(default_bundle, "cpu") as model:
+        fast, slow = ([each.memory.features for each in run.predict_many(photos)] for run in (model, exact))
+    assert 0 < np.mean(list(map(cosine_distance, fast, slow, strict=True))) < 0.0038
 
 
 def test_a_cpu_that_fails_the_known_answer_runs_fp32(default_bundle, default_model, exact, tmp_path, caplog):

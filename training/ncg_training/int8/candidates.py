@@ -13,11 +13,11 @@ from ncg_training.cache import cached_file, digest
 from ncg_training.encoders import Encoder
 from ncg_training.int8.convolutions import Range, is_convolutional, measure_ranges, quantise_convolutions
 from ncg_training.int8.factors import factorise
-from ncg_training.int8.stand_ins import varied_images
+from ncg_training.int8.stand_ins import collages, varied_images
 from ncg_training.int8.transformers import quantise_transformer
 
 # Raise it when a change to any step makes cached files and their features stale. Then rerun `benchmarks/int8.py`.
-_METHOD_VERSION = 4
+_METHOD_VERSION = 5
 
 
 def candidates(encoder: Encoder, calibration: Sequence[Path], progress: Progress) -> list[Callable[[], Path]]:
@@ -45,10 +45,10 @@ def _convolutional(
     encoder: Encoder, factorised: bool, ranges: Callable[[], list[Range]], key: str, progress: Progress
 ) -> Path:
     def quantise(output: Path) -> None:
-        form, images = encoder.path, varied_images(encoder.preprocessing.size)
+        form, images = encoder.path, varied_images(size := encoder.preprocessing.size)
         if factorised:
             path = encoder.folder / f"factorised-{_METHOD_VERSION}.onnx"
-            form = cached_file(path, lambda out: factorise(encoder.path, images, out))
+            form = cached_file(path, lambda out: factorise(encoder.path, images + collages(size), out))
         quantise_convolutions(encoder.path, form, ranges(), images, output)
 
     return _cached(encoder, [factorised, key], quantise, progress)

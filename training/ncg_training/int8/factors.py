@@ -15,7 +15,7 @@ from ncg_sdk.arrays import Floats, Pixels
 from ncg_training.int8.editing import Before, array, constant, is_convolution, load, save
 from ncg_training.int8.moments import measure_inputs, row_correlations
 
-_VARIANCE_LOST = 0.0045  # Of each convolution's output.
+_VARIANCE_LOST = 0.006  # Of each convolution's output.
 _MOST_COST = 0.85  # A smaller saving is not worth its error.
 _OUTPUT_COST = 64  # Rounding and writing an output takes about as long as so many products.
 _CHANNEL_BLOCK = 16  # What onnxruntime's integer kernels compute at once.

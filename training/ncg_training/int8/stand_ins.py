@@ -6,6 +6,8 @@ from PIL import Image, ImageDraw
 from ncg_sdk.arrays import Pixels
 from ncg_sdk.images import Preprocessing, decode
 
+_COLLAGES = 36
+
 
 def blotches(size: int) -> Pixels:
     """Noise at several scales, as a photo has."""
@@ -17,14 +19,41 @@ def blotches(size: int) -> Pixels:
 
 def varied_images(size: int) -> list[Pixels]:
     """The three photos that come with our dependencies, sharp and blurred, and drawings for what those lack."""
+    small = [photo for sharp_and_not in zip(_photos(size), _photos(size // 3), strict=True) for photo in sharp_and_not]
+    return [np.asarray(photo.resize((size, size))) for photo in small] + [_dead_leaves(size, seed) for seed in range(8)]
+
+
+def collages(size: int) -> list[Pixels]:
+    """Those photos' textures at every scale and angle, and in other colours. Every third is blurred."""
+    photos, rng = _photos(2 * size), np.random.default_rng(0)
+    made = [_collage(photos, size, rng) for _ in range(_COLLAGES)]
+    made[::3] = [collage.reduce(2).resize((size, size)) for collage in made[::3]]
+    return list(map(np.asarray, made))
+
+
+def _photos(side: int) -> list[Image.Image]:
     from matplotlib.cbook import get_sample_data  # Both are slow to import, and seldom needed.
     from sklearn.datasets import load_sample_images
 
-    photos = [*load_sample_images().filenames, str(get_sample_data("grace_hopper.jpg", asfileobj=False))]
-    small = [
-        Image.fromarray(decode(photo, Preprocessing(side, "squash"))) for photo in photos for side in (size, size // 3)
-    ]
-    return [np.asarray(photo.resize((size, size))) for photo in small] + [_dead_leaves(size, seed) for seed in range(8)]
+    files = [*load_sample_images().filenames, str(get_sample_data("grace_hopper.jpg", asfileobj=False))]
+    return [Image.fromarray(decode(file, Preprocessing(side, "squash"))) for file in files]
+
+
+def _collage(photos: list[Image.Image], size: int, rng: np.random.Generator) -> Image.Image:
+    def scrap() -> Image.Image:
+        photo, side = photos[rng.integers(len(photos))], 2 * size * 0.3 ** rng.random()
+        left, top = rng.uniform(0, 2 * size - side, 2)
+        colours = photo.resize((size, size), box=(left, top, left + side, top + side)).split()
+        return Image.merge("RGB", [colours[band] for band in rng.permutation(3)])
+
+    collage = scrap()
+    for _ in range(6):
+        centre, reach = rng.uniform(0, size, 2), rng.uniform(0.1, 0.4, 2) * size
+        ImageDraw.Draw(shape := Image.new("L", collage.size)).ellipse([*(centre - reach), *(centre + reach)], 255)
+        (piece := scrap()).putalpha(shape)
+        piece = piece.rotate(rng.uniform(0, 360), Image.Resampling.BICUBIC)
+        collage.paste(piece, mask=piece)
+    return collage
 
 
 def _dead_leaves(size: int, seed: int) -> Pixels:
