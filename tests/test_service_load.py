@@ -7,14 +7,19 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from unittest import mock
 
 import grpc
 import psutil
 import pytest
+from cachetools import TTLCache
 
 import ncg_sdk
 from helpers import COLOURS, ROOT, paint
+from ncg_sdk.errors import ConceptError, HandleError
 from ncg_sdk.service import ncg_pb2 as pb
+from ncg_sdk.service import servicer
 from ncg_sdk.service.alarms import TICK
 from ncg_sdk.service.ncg_pb2_grpc import ClassifierStub
 from ncg_sdk.service.shedding import Shedder
@@ -133,6 +138,23 @@ def test_the_least_recently_used_handle_is_crowded_out(server):
     assert refusal(server.stub.Intervene, pb.InterveneRequest(handle=unused))[0] == "NOT_FOUND"
     assert server.stub.Intervene(pb.InterveneRequest(handle=used)).labels
     assert server.metric("ncg_handles") == HANDLES
+
+
+def test_a_handle_lasts_from_its_last_use_even_if_that_failed(colour_model, monkeypatch):
+    clock, call = mock.Mock(return_value=0), mock.Mock()
+    monkeypatch.setattr(servicer, "TTLCache", partial(TTLCache, timer=clock))
+    service = servicer.Servicer(colour_model, mock.Mock(queue=1, queue_mib=1, handles=1))
+    handle = service.answer(REQUEST, call).handle
+
+    def intervene(minute, name):
+        clock.return_value = 60 * minute
+        return service.answer(pb.InterveneRequest(handle=handle, do={name: 1}), call)
+
+    with pytest.raises(ConceptError):
+        intervene(14, "nayv")
+    assert intervene(28, "navy").labels[0].name == "navy"
+    with pytest.raises(HandleError):
+        intervene(44, "navy")
 
 
 def test_a_fault_is_internal_and_logged_and_the_server_goes_on(server):

@@ -114,10 +114,11 @@ class Servicer:
             model, seen = self.model, self._handles.get(request.handle)
         if seen is None or seen.bundle != model.bundle.manifest.id:
             raise HandleError("The handle has expired, or is from another bundle or replica. Send the image again.")
+        self._remember(request.handle, seen)  # Which renews it, even if the request is wrong.
         with self._measuring if limits.asks_for_effects(request) else self._reasoning:
             call.check_active()
             prediction = model.reconsider(seen, **_query(request))
-        self._remember(request.handle, prediction.memory)  # Which renews it.
+        self._remember(request.handle, prediction.memory)  # Now with its reasoning.
         return prediction
 
     def _finish(self, begun: _Begun) -> pb.Prediction:
