@@ -18,10 +18,12 @@ from ncg_training import pipeline
 from ncg_training.encoders import Encoder
 from ncg_training.int8 import earn_by_measurement, selection, transformers
 from ncg_training.int8.candidates import transformer
-from ncg_training.int8.editing import ONNXRUNTIME, Before, array
+from ncg_training.int8.editing import ONNXRUNTIME, Before, array, constant, save
 from ncg_training.int8.gates import floor_of
 from ncg_training.int8.merging import merged
+from ncg_training.int8.moments import Moments
 from ncg_training.int8.patches import _dithered
+from ncg_training.int8.products import quantise_products
 from test_training import Recording
 
 SIZE, PATCH, DEPTH = 48, 8, 3
@@ -149,6 +151,22 @@ def test_the_errors_of_nearly_silent_neurons_do_not_add_up(tmp_path, monkeypatch
     monkeypatch.setattr(transformers, "dither_first_gate", lambda _: None)
     transformers.quantise_transformer(encoder.path, SIZE, plain := tmp_path / "plain.onnx", False)
     assert distance(dithered, encoder) < distance(plain, encoder) / 4
+
+
+def test_the_bias_makes_up_for_the_mean_error_of_the_weights(tmp_path):
+    rng = np.random.default_rng(0)
+    weight = rng.normal(size=(16, 8)).astype(np.float32)
+    tokens = np.float32(rng.integers(60, 128, (1, 200, 16)))  # Whole steps, so that only the weights are rounded.
+    x = ir.val("image", ir.DataType.FLOAT, tokens.shape)
+    opsets = {"": 20, ONNXRUNTIME: 1}
+    graph = ir.Graph([x], [], nodes=[end := ir.node("Identity", [x])], opset_imports=opsets, name="layer")
+    op = Before(end)
+    graph.outputs.append(op.Identity(product := op.MatMul(x, constant(op, weight))))
+    (moments := Moments(None, with_covariance=True)).add(tokens)
+    quantise_products({product.producer(): moments}, {x: 127})
+    save(ir.Model(graph, ir_version=10), model := tmp_path / "layer.onnx")
+    errors = (encode(model, tokens) - tokens @ weight)[0]
+    assert np.abs(errors.mean(0)).max() < errors.std() / 100
 
 
 @pytest.mark.parametrize("merge", [False, True])
